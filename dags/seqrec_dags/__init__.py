@@ -1,0 +1,1 @@
+"""When the pipeline runs: the nightly Airflow DAG."""

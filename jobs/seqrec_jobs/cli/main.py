@@ -1,0 +1,94 @@
+"""Parse the command line, run one command and print its result."""
+
+import json
+import logging
+import os
+import signal
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
+from importlib import import_module
+
+from seqrec_jobs.cli.command import Command
+from seqrec_jobs.config import Config, load_config
+from seqrec_model.errors import SeqrecError
+
+MODULES = ("preview", "stack")
+"""The modules of this package that have `COMMANDS`, in the order of `--help`."""
+
+EXTRAS = {
+    "pyspark": "spark",
+    "duckdb": "read",
+    "mlflow": "registry",
+    "filelock": "registry",
+    "airflow": "airflow",
+    "tomli_w": "airflow",
+    "matplotlib": "train",
+    "psutil": "train",
+    "scipy": "train",
+    "boto3": "s3",
+}
+
+
+def build_parser() -> ArgumentParser:
+    common = ArgumentParser(add_help=False)
+    shared = common.add_argument_group("for every command")
+    shared.add_argument("--home", metavar="DIR", help="default: $SEQREC_HOME, else ./.seqrec")
+    shared.add_argument("--config", metavar="FILE", help="TOML; default: <home>/seqrec.toml")
+    shared.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting")
+    shared.add_argument("--json", action="store_true", help="print one JSON object")
+    parser = ArgumentParser(prog="seqrec", description="Listening logs in, a next-track model out.")
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    for module in MODULES:
+        commands: list[Command] = import_module(f"seqrec_jobs.cli.{module}").COMMANDS
+        for command in commands:
+            subparser = subparsers.add_parser(
+                command.name, help=command.help, description=command.help, parents=[common]
+            )
+            command.arguments(subparser)
+            subparser.set_defaults(command=command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    args = build_parser().parse_args(argv)
+    log = logging.getLogger("seqrec")
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+    log.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # run the clean-ups
+    try:
+        with _output_to_stderr():
+            result = args.command.run(_config(args), args)
+        print(json.dumps(result.data) if args.json else result.text)
+    except (SeqrecError, OSError) as error:
+        sys.exit(f"seqrec: {error}")
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRAS:
+            raise
+        sys.exit(
+            f"seqrec: this needs {error.name}. Install the extra: seqrec[{EXTRAS[error.name]}]"
+        )
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+
+
+def _config(args: Namespace) -> Config:
+    paths = {"input.path": vars(args).get("input"), "input.tracks": vars(args).get("tracks")}
+    given = [f"{key}={value}" for key, value in paths.items() if value]
+    config = load_config(args.home, args.config, [*args.set, *given])
+    return replace(config, overrides=tuple(args.set))
+
+
+@contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """Keep standard output for the result, whatever libraries and child processes print."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)

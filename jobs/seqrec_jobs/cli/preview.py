@@ -1,0 +1,5 @@
+"""Commands."""
+
+from seqrec_jobs.cli.command import Command
+
+COMMANDS: list[Command] = []

@@ -1,0 +1,1 @@
+"""The stages from the tree to promotion, and the model registry."""

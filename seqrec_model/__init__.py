@@ -1,0 +1,1 @@
+"""The next-track model: tensors in, tensors out."""
