@@ -1,0 +1,102 @@
+"""How a task starts a `seqrec` command."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
+from airflow.providers.standard.hooks.subprocess import SubprocessHook
+from airflow.sdk import BaseOperator, BaseSensorOperator, Connection, Context
+from airflow.sdk.exceptions import AirflowException, AirflowFailException
+
+from seqrec_dags.form import Request
+from seqrec_dags.settings import NOT_YET, Deployment
+
+OWN_MASTER = "seqrec_spark_master"
+"""The connection that stands for `spark.master` when `spark.conn_id` is empty."""
+
+
+def command_line(deployment: Deployment, command: str, context: Context) -> list[str]:
+    """Return what follows `seqrec` for one command of the current run."""
+    places = [f"--home={deployment.home}", f"--config={deployment.file}"]
+    return [command, *places, *Request.of(context).arguments(command)]
+
+
+def _python(deployment: Deployment) -> str:
+    # Looked up as the task runs: a worker's Python need not be where the scheduler's is.
+    return deployment.schedule.python or sys.executable
+
+
+class Stage(BaseOperator):
+    """Run one command without a shell. The task fails with the command's last line."""
+
+    ui_color = "#d8ecf8"
+
+    def __init__(
+        self, *, deployment: Deployment, command: str, options: Sequence[str] = (), **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.deployment, self.command, self.options = deployment, command, options
+        self.hook: SubprocessHook | None = None
+
+    def launch(self, context: Context, command: str, *options: str) -> tuple[int, str]:
+        """Return the exit code and the last line of output."""
+        self.hook = SubprocessHook()
+        arguments = command_line(self.deployment, command, context)
+        python = _python(self.deployment)
+        code, line = self.hook.run_command([python, "-m", "seqrec_jobs", *arguments, *options])
+        return code, line
+
+    def execute(self, context: Context) -> None:
+        code, line = self.launch(context, self.command, *self.options)
+        if code:
+            raise AirflowException(f"{self.command} ended with exit code {code}: {line}")
+
+    def on_kill(self) -> None:
+        if self.hook and self.hook.sub_process and self.hook.sub_process.poll() is None:
+            self.hook.send_sigterm()
+
+
+class WaitForLogs(BaseSensorOperator, Stage):
+    """Hold a scheduled run until the day's logs are in. Other runs take the logs as they are."""
+
+    def poke(self, context: Context) -> bool:
+        request = Request.of(context)
+        if request.run_type == "scheduled":
+            code, line = self.launch(context, self.command, "--minutes=0")
+            if code not in (0, NOT_YET):
+                raise AirflowException(line)
+            return code == 0
+        if request.overrides:
+            code, line = self.launch(context, "settings", "--json")
+            if code:
+                raise AirflowFailException(line)  # no retry cures a mistyped override
+        return True
+
+
+class SparkStage(SparkSubmitOperator):
+    """Run one command under `spark-submit`."""
+
+    def __init__(self, *, deployment: Deployment, command: str, **kwargs: Any) -> None:
+        super().__init__(
+            conn_id=deployment.spark.conn_id or OWN_MASTER,
+            name=f"seqrec {command}",
+            driver_memory=deployment.spark.driver_memory,
+            **kwargs,
+        )
+        self.deployment, self.command = deployment, command
+
+    def execute(self, context: Context) -> None:
+        python, spark = _python(self.deployment), self.deployment.spark
+        os.environ["PATH"] = os.pathsep.join([str(Path(python).parent), os.environ["PATH"]])
+        os.environ["PYSPARK_DRIVER_PYTHON"] = python
+        os.environ.setdefault("PYSPARK_PYTHON", python)
+        own = {"conn_type": "spark", "host": spark.master}
+        os.environ[f"AIRFLOW_CONN_{OWN_MASTER.upper()}"] = json.dumps(own)
+        Connection.get(self._conn_id)  # raises where the provider would quietly try YARN
+        self.application = str(Path(__file__).with_name("spark_main.py"))
+        self.application_args = command_line(self.deployment, self.command, context)
+        super().execute(context)

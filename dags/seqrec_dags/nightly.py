@@ -1,0 +1,91 @@
+"""The nightly DAG: which commands run, when, and in what order."""
+
+from datetime import timedelta
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from airflow.sdk import DAG, BaseOperator, CronTriggerTimetable, chain
+from airflow.sdk.definitions.param import ParamsDict
+
+from seqrec_dags import form
+from seqrec_dags.launch import SparkStage, Stage, WaitForLogs
+from seqrec_dags.settings import DAG_ID, Deployment
+from seqrec_dags.turns import FIRST, LAST, TURN, TakeTurn
+
+
+def nightly_dag(
+    *, home: str | Path, settings: str | Path, dag_id: str = DAG_ID, **default_args: Any
+) -> DAG:
+    """Build the DAG from a settings file. Every worker must see both paths.
+
+    Further arguments go to every task, such as `on_failure_callback` or `owner`.
+    """
+    deployment = Deployment.read(home, settings)
+    schedule = deployment.schedule
+    defaults = {
+        "owner": "seqrec",
+        "retries": schedule.retries,
+        "retry_delay": timedelta(minutes=schedule.retry_minutes),
+        "execution_timeout": timedelta(hours=schedule.timeout_hours),
+        "email": _items(schedule.email),
+        "email_on_retry": False,
+    }
+    with DAG(
+        dag_id,
+        description="Listening logs to a next-track model",
+        doc_md=files(__package__).joinpath("on_call.md").read_text(encoding="utf-8"),
+        schedule=CronTriggerTimetable(schedule.cron, timezone="UTC"),
+        catchup=False,  # one run takes in every night that was missed
+        max_active_runs=4,  # a night that waits for its logs must not block a manual run
+        default_args=defaults | default_args,
+        params=ParamsDict(form.fields()),
+        tags={"seqrec"},
+    ) as dag:
+        chain(*_tasks(deployment))
+    return dag
+
+
+def _tasks(deployment: Deployment) -> list[BaseOperator | list[BaseOperator]]:
+    schedule = deployment.schedule
+
+    def stage(kind: Any, command: str, **options: Any) -> BaseOperator:
+        # A backfill started in the UI runs ten dates at once; they would redo each other's work.
+        at_once = None if kind is WaitForLogs else 1
+        arguments = {"task_id": command, "max_active_tis_per_dag": at_once, **options}
+        task: BaseOperator = kind(deployment=deployment, command=command, **arguments)
+        return task
+
+    def training(rank: int) -> BaseOperator:
+        queues = _items(deployment.train.queue)
+        queue = {"queue": queues[rank % len(queues)]} if queues else {}
+        name = f"train_{rank}" if rank else "train"
+        return stage(Stage, "train", task_id=name, options=[f"--node-rank={rank}"], **queue)
+
+    tasks: list[BaseOperator | list[BaseOperator]] = [
+        stage(
+            WaitForLogs,
+            FIRST,
+            mode="reschedule",
+            poke_interval=timedelta(minutes=schedule.poll_minutes),
+            timeout=timedelta(hours=schedule.wait_hours),
+        ),
+        stage(SparkStage, "ingest"),
+        stage(SparkStage, "sessionize"),
+        TakeTurn(task_id=TURN, mode="reschedule", poke_interval=30, timeout=timedelta(days=7)),
+        stage(SparkStage, "dataset"),
+        stage(Stage, "tree"),
+        [training(rank) for rank in range(deployment.train.nodes)],
+        stage(Stage, "evaluate"),
+        stage(Stage, "register"),
+        stage(Stage, LAST),
+    ]
+    if deployment.publish.path:
+        tasks.append(stage(SparkStage, "publish"))
+    if schedule.keep_versions:
+        tasks.append(stage(Stage, "prune", options=[f"--keep={schedule.keep_versions}"]))
+    return tasks
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]

@@ -1,0 +1,1 @@
+"""Airflow and the MLflow UI on one machine."""

@@ -1,0 +1,28 @@
+"""Whether a day's logs have arrived."""
+
+import logging
+import time
+from datetime import UTC, date, datetime, timedelta
+
+from seqrec_jobs.config import Config
+from seqrec_jobs.etl.ingest import newest_play
+
+log = logging.getLogger("seqrec")
+
+
+def wait_for_logs(config: Config, as_of: date, minutes: float) -> datetime | None:
+    """Return the newest play's time once it is near `as_of` or later; None after `minutes`."""
+    schedule = config.settings.schedule
+    midnight = datetime(as_of.year, as_of.month, as_of.day, tzinfo=UTC)
+    needed = midnight - timedelta(hours=schedule.quiet_hours)
+    deadline = time.monotonic() + minutes * 60
+    while True:
+        newest = newest_play(config)
+        if newest and newest >= needed:
+            return newest
+        found = f"the newest is from {newest:%F %H:%M}" if newest else "there are none"
+        log.info("Waiting for a play from %s UTC or later; %s.", f"{needed:%F %H:%M}", found)
+        left = deadline - time.monotonic()
+        if left <= 0:
+            return None
+        time.sleep(min(left, schedule.poll_minutes * 60))
