@@ -1,0 +1,81 @@
+"""Turn JSON records into columns of text."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqrec_jobs.reading.block import NESTED, Block
+from seqrec_jobs.reading.json_records import Broken, json_records
+from seqrec_jobs.reading.limits import MAX_COLUMNS, MAX_ROW_CHARS
+from seqrec_jobs.reading.names import key
+from seqrec_jobs.reading.text import UNDECODED
+from seqrec_model.errors import SeqrecError
+
+# Numbers keep their spelling, so that an id of twenty digits loses none.
+DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
+
+
+def json_blocks(pieces: Iterator[str], address: str, wanted: frozenset[str]) -> Iterator[Block]:
+    """Give the `wanted` keys as columns, nested ones as `outer.inner`, and name the others.
+
+    A record leaves out what it lacks, so a key that was once seen stays a column.
+    """
+    names: dict[str, str] = {}
+    for records in json_records(pieces, address, DECODER, MAX_ROW_CHARS):
+        if not records:
+            continue
+        rows = [{} if isinstance(record, Broken) else record for _, record in records]
+        found: dict[str, pa.Array] = {}
+        for name, values in _flatten(rows, "", wanted):
+            names.setdefault(key(name), name)
+            if len(names) > MAX_COLUMNS:
+                raise SeqrecError(f"{address} has more than the limit of {MAX_COLUMNS:,} keys.")
+            if values is not None:
+                found[key(name)] = pc.coalesce(found.get(key(name), values), values)
+        absent = pa.nulls(len(rows), pa.string())
+        yield Block(
+            names=list(names.values()),
+            cells={at: found.get(name, absent) for at, name in enumerate(names) if name in wanted},
+            lines=[line for line, _ in records],
+            faults={
+                at: (record.reason, record.content)
+                for at, (_, record) in enumerate(records)
+                if isinstance(record, Broken)
+            },
+        )
+
+
+def _flatten(
+    rows: list[dict[str, Any]], prefix: str, wanted: frozenset[str]
+) -> Iterator[tuple[str, pa.Array | None]]:
+    for inner in dict.fromkeys(chain.from_iterable(rows)):
+        name = prefix + inner
+        leads_on = key(inner) and any(other.startswith(key(name)) for other in wanted)
+        values = [row.get(inner) for row in rows] if leads_on else []
+        nested = dict in map(type, values)
+        if values and key(name) in wanted:
+            yield name, _strings(values)
+        elif not nested:
+            yield name, None
+        if nested:
+            objects = [value if isinstance(value, dict) else {} for value in values]
+            yield from _flatten(objects, f"{name}.", wanted)
+
+
+def _strings(values: list[Any]) -> pa.Array:
+    with suppress(pa.ArrowException, UnicodeError):
+        return pa.array(values, pa.string())
+    return pa.array(map(_string, values), pa.string())
+
+
+def _string(value: Any) -> str | None:
+    if isinstance(value, str):  # half of a surrogate pair is valid JSON but not text
+        return value if value.encode(errors="ignore").decode() == value else UNDECODED
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return None if value is None else NESTED

@@ -1,0 +1,129 @@
+"""Each input format, as data."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from seqrec_jobs.reading.delimited import Header
+from seqrec_jobs.reading.names import FIELDS
+
+
+@dataclass(frozen=True)
+class Layout:
+    format: str
+    columns: Mapping[str, tuple[str, ...]]
+    """The source's names for each of our fields, the preferred one first."""
+    needs: tuple[str, ...] = ()
+    """The fields by which a file is known to have this layout."""
+    ignore: Mapping[str, str] = field(default_factory=dict)
+    """Reasons to leave a row out, each with an SQL condition on the fields as text."""
+    skipped: str = ""
+    """An SQL condition that also marks a play as skipped."""
+    may_be_newest_first: bool = False
+
+
+# The services' own ids are missing from some rows or some kinds of export, so that one song would
+# have two. Artist and title are always there.
+LAYOUTS = (
+    Layout(
+        "plays",
+        {name: (name,) for name in FIELDS}
+        | {
+            "artist": ("artist", "artist_name"),
+            "title": ("title", "track_name", "track_title"),
+            "event": ("event", "event_type", "action"),
+        },
+    ),
+    Layout(
+        "spotify",
+        {
+            "user_id": ("username",),
+            "ended_at": ("ts",),
+            "ms_played": ("ms_played",),
+            "artist": ("master_metadata_album_artist_name",),
+            "title": ("master_metadata_track_name",),
+            "skipped": ("skipped",),
+            "reason_end": ("reason_end",),
+            "private": ("incognito_mode",),
+        },
+        needs=("ended_at", "ms_played", "title"),
+        ignore={
+            "not a track (podcast, audiobook or video)": "{title} IS NULL",
+            "private session": "lower({private}) IN ('true', '1')",
+        },
+        skipped="lower({reason_end}) IN ('fwdbtn', 'backbtn', 'endplay')",
+    ),
+    Layout(
+        "spotify",
+        {
+            "ended_at": ("endTime",),
+            "ms_played": ("msPlayed",),
+            "artist": ("artistName",),
+            "title": ("trackName",),
+        },
+        needs=("ended_at", "ms_played", "title"),
+        ignore={"unknown track": "{artist} = 'Unknown Artist' AND {title} = 'Unknown Track'"},
+    ),
+    Layout(
+        "spotify",
+        {
+            "ended_at": ("endTime",),
+            "ms_played": ("msPlayed",),
+            "artist": ("podcastName", "authorName"),
+            "title": ("episodeName", "chapterName", "audiobookName"),
+        },
+        needs=("ended_at", "ms_played", "title"),
+        ignore={"not a track (podcast, audiobook or video)": "true"},
+    ),
+    Layout(
+        "listenbrainz",
+        {
+            "user_id": ("user_name", "user_id"),
+            "played_at": ("listened_at",),
+            "artist": ("track_metadata.artist_name", "artist_name"),
+            "title": ("track_metadata.track_name", "recording_name", "track_name"),
+        },
+        needs=("played_at", "artist", "title"),
+        may_be_newest_first=True,
+    ),
+    Layout(
+        "lastfm",
+        {
+            "user_id": ("user_id", "user", "username"),
+            "played_at": ("uts", "utc_time", "timestamp", "date"),
+            "artist": ("artist", "artist_name"),
+            "title": ("track", "track_name", "title"),
+        },
+        needs=("played_at", "artist", "title"),
+        may_be_newest_first=True,
+    ),
+)
+
+HEADERLESS = {
+    r"[^\t]+\t\d{4}-\d\d-\d\d[T ][^\t]+\t[-\da-f]*\t[^\t]*\t[-\da-f]*\t[^\t]*\t?": Header(
+        ("user", "timestamp", "artist_mbid", "artist", "track_mbid", "track"), "\t", quoted=False
+    ),
+    r'.+,"?\d\d \w{3} \d{4},? \d\d:\d\d"?': Header(("artist", "album", "track", "utc_time"), ","),
+}
+"""Last.fm-1K, and the commonest Last.fm exporter, by what their rows look like."""
+
+COMPANIONS = {
+    "spotify": re.compile(
+        r"(Playlist\d*|PlaylistInABottle|YourLibrary|Userdata|User(Address|Prompts|Attributes)"
+        r"|Identity|Identifiers|Follow|Inferences|Marquee|Payments|Purchases|SearchQueries"
+        r"|Wrapped\d+|YourSoundCapsule|(Duo|Family)\w*|PodcastInteractivity\w*|MessageData"
+        r"|CustomerServiceHistory\w*|VoiceInput\w*|AgentGateway|TasteProfile\w*)\.json"
+    ),
+    "listenbrainz": re.compile(r"user\.json|(feedback|pinned_recording)\.jsonl"),
+}
+"""The files in a service's download that hold no listens."""
+
+NOT_A_PERSON = re.compile(
+    r"""/(
+        (my_?data|my_spotify_data|spotify|last\.?fm|listenbrainz|listens|plays|data|exports?
+         |spotify[ _](account[ _]data|extended[ _]streaming[ _]history))([ ]\(?\d+\)?)?
+        | (19|20)\d\d([-/]?\d\d?){0,3} | [^/]*=[^/]*
+    )$""",
+    re.VERBOSE | re.IGNORECASE,
+)
+"""A last folder that the services, or a date, gave its name to."""

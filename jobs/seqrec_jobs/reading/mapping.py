@@ -1,0 +1,185 @@
+"""Decide which of a file's columns is which of ours, or say what is missing."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from shlex import quote
+from urllib.parse import unquote
+
+from seqrec_jobs.reading.layouts import COMPANIONS, LAYOUTS, NOT_A_PERSON, Layout
+from seqrec_jobs.reading.names import DURATIONS, EVENT_FLAGS, FIELDS, FLAGS, LENGTHS, key
+from seqrec_jobs.reading.settings import InputSettings
+from seqrec_jobs.reading.values import Column, literal
+from seqrec_model.errors import SeqrecError
+
+LOOKS_LIKE = {
+    "user_id": re.compile(
+        r"(u|user|usr|listener|customer|cust|account|member|subscriber|profile|person|visitor"
+        r"|client|session)(id|uuid|guid|key|hash|name|no|number)?|who|login|email"
+    ),
+    "track_id": re.compile(r"(t|track|song|item|recording|media|content)(id|uri|key)?|isrc"),
+    "played_at": re.compile(r"u?ts|when|.*(time|timestamp|date)|.*(ed|start)at|start(ed)?"),
+}
+"""Names to suggest. They are never acted on."""
+OF_PLAYS = (*DURATIONS, *LENGTHS, *FLAGS)
+
+
+@dataclass(frozen=True)
+class Meaning:
+    layout: Layout
+    fields: dict[str, Column]
+    unused: tuple[str, ...]
+
+    @property
+    def has_feedback(self) -> bool:
+        timed = {"played_at", "ended_at"} <= self.fields.keys()
+        return timed or not self.fields.keys().isdisjoint((*DURATIONS, *FLAGS, "event"))
+
+
+def wanted_keys(settings: InputSettings) -> frozenset[str]:
+    """Every name that a layout or the settings give a meaning."""
+    known = (name for layout in LAYOUTS for names in layout.columns.values() for name in names)
+    return frozenset(map(key, [*known, *settings.columns.values()])) - {""}
+
+
+def own_names(settings: InputSettings) -> dict[str, str]:
+    """`input.columns`, by our spelling of each field."""
+    given = {key(ours): theirs for ours, theirs in settings.columns.items()}
+    return {name: given[key(name)] for name in FIELDS if key(name) in given}
+
+
+def match(
+    address: str, columns: Sequence[Column], names: Mapping[str, Iterable[str]]
+) -> dict[str, Column]:
+    """Find each field under the first of its names that the file has."""
+    fields = {}
+    for ours, theirs in names.items():
+        for name in filter(key, theirs):
+            same = [column for column in columns if key(column.name) == key(name)]
+            if len(same) > 1:
+                raise SeqrecError(
+                    f"{address} has {len(same)} columns for {ours}: {listed(same)}. "
+                    "Remove or rename all but one."
+                )
+            if same:
+                fields[ours] = same[0]
+                break
+    return fields
+
+
+def listed(columns: Sequence[Column]) -> str:
+    names = [column.name[:60] for column in columns if column.name]
+    shown = ", ".join(name if name.isprintable() else ascii(name) for name in names[:40])
+    return (shown or "none") + (", ..." if len(names) > 40 else "")
+
+
+def understand(address: str, own: Sequence[Column], settings: InputSettings) -> Meaning | None:
+    """Return what a file's columns mean, or None for a tracks file that lies among the logs."""
+    columns = [*own, *_partitions(address, own)]
+    given = own_names(settings)
+    taken = set(map(key, given.values()))
+    for layout in (layout for layout in LAYOUTS if layout.format == settings.format):
+        names = {
+            ours: [name for name in theirs if key(name) not in taken]
+            for ours, theirs in layout.columns.items()
+        }
+        fields = match(address, columns, names | {ours: [name] for ours, name in given.items()})
+        if fields.keys() >= set(layout.needs):
+            break
+    else:
+        raise SeqrecError(
+            f"{address} is not a {settings.format} listening history. Its columns are: "
+            f"{listed(own)}.\n{_other_format(address, own, settings) or 'Leave it out of --input.'}"
+        )
+    stem = key(PurePosixPath(address).name.split(".")[0])
+    if stem == "tracks" and fields.keys().isdisjoint(("played_at", "ended_at")):
+        return None
+    unused = [column for column in own if column.name and column not in fields.values()]
+    if stem[:-1] in EVENT_FLAGS and fields.keys().isdisjoint((*DURATIONS, *FLAGS, "event")):
+        fields["event"] = Column("the file's name", literal(stem[:-1]))  # likes.csv
+    problem = _problem(fields, unused, given)
+    if problem:
+        lack, advice = problem
+        advice = "\n".join(filter(None, [_other_format(address, own, settings), advice]))
+        raise SeqrecError(f"{address} {lack}. Its columns are: {listed(own)}.\n{advice}")
+    fields.setdefault("user_id", Column("the folder's name", literal(_person(address))))
+    return Meaning(layout, fields, tuple(column.name for column in unused))
+
+
+def is_companion(address: str, source_format: str) -> bool:
+    """Whether this is one of the files without listens in that service's download."""
+    pattern = COMPANIONS.get(source_format)
+    return bool(pattern and pattern.fullmatch(PurePosixPath(address).name))
+
+
+def _problem(
+    fields: dict[str, Column], unused: list[Column], given: dict[str, str]
+) -> tuple[str, str] | None:
+    has = fields.keys()
+    events_only = "event" in has and has.isdisjoint(DURATIONS)
+    for ours, name in given.items():
+        # A file of likes has none of the columns that describe a play.
+        if name and ours not in has and not (events_only and ours in OF_PLAYS):
+            return f"has no column {name!r}", f"Correct the setting input.columns.{ours}."
+    guesses = {
+        ours: next((column.name for column in unused if like.fullmatch(key(column.name))), "")
+        for ours, like in LOOKS_LIKE.items()
+    }
+    lacking = {
+        "played_at": has.isdisjoint(("played_at", "ended_at")),
+        "track_id": "track_id" not in has and not has >= {"artist", "title"},
+        "user_id": "user_id" not in has and "user_id" not in given and guesses["user_id"],
+    }
+    if missing := [ours for ours, lacks in lacking.items() if lacks]:
+        options = " ".join(
+            f"--set input.columns.{ours}={quote(guesses[ours] or 'NAME')}" for ours in missing
+        )
+        advice = f"Name {'it' if len(missing) == 1 else 'them'} with: {options}"
+        if missing == ["user_id"]:
+            advice += "\nIf each folder is one listener, say so with: --set input.columns.user_id="
+        return f"has no column for {' or '.join(missing)}", advice
+    if "played_at" not in has and has.isdisjoint((*DURATIONS, "event")):
+        return (
+            "says when plays ended but not how long they lasted",
+            "Name input.columns.ms_played or seconds_played, or give the end as played_at.",
+        )
+    only_shares = has & set(DURATIONS) and has.isdisjoint(("ms_played", "seconds_played"))
+    if only_shares and has.isdisjoint(LENGTHS):
+        return (
+            "says what share of a track was played but not how long the track is",
+            "Name input.columns.track_ms or input.columns.track_seconds.",
+        )
+    return None
+
+
+def _other_format(address: str, columns: Sequence[Column], settings: InputSettings) -> str:
+    keys = {key(column.name) for column in columns}
+    for layout in LAYOUTS:
+        needs = layout.needs or ("track_id", "played_at")
+        fits = all(not keys.isdisjoint(map(key, layout.columns[name])) for name in needs)
+        if layout.format != settings.format and (fits or is_companion(address, layout.format)):
+            return (
+                f"It looks like {layout.format}. Read it with: --set input.format={layout.format}"
+            )
+    return ""
+
+
+def _partitions(address: str, columns: Sequence[Column]) -> list[Column]:
+    """Make columns of `name=value` folders, which Spark and Hive leave out of the files."""
+    own = {key(column.name) for column in columns}
+    found = {}
+    for folder in PurePosixPath(address).parent.parts:
+        name, equals, value = map(unquote, folder.partition("="))
+        if equals and key(name) not in own:
+            value = "" if value == "__HIVE_DEFAULT_PARTITION__" else value
+            found[key(name)] = Column(name, literal(value))
+    return list(found.values())
+
+
+def _person(address: str) -> str:
+    """Name the listener of a file that names none: the nearest folder with a name of its own."""
+    folder = address.rpartition("/")[0]
+    while generic := NOT_A_PERSON.search(folder):
+        folder = folder[: generic.start()]
+    return folder.rpartition("/")[2] or "listener"

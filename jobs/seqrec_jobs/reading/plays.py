@@ -1,0 +1,158 @@
+"""Read one file of listening logs, accounting for every row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqrec_jobs import files
+from seqrec_jobs.reading import order
+from seqrec_jobs.reading.layouts import HEADERLESS
+from seqrec_jobs.reading.mapping import Meaning, is_companion, understand, wanted_keys
+from seqrec_jobs.reading.names import EVENT_FLAGS
+from seqrec_jobs.reading.query import FUTURE, plays_query
+from seqrec_jobs.reading.settings import InputSettings
+from seqrec_jobs.reading.sources import SourceFile
+from seqrec_jobs.reading.tables import connect, read_tables
+from seqrec_jobs.schemas import EVENTS, PLAYS, REJECTED, TIME
+from seqrec_model.errors import SeqrecError
+
+__all__ = ["FUTURE", "Chunk", "check_rejected", "describe_rejected", "read_plays"]
+
+CHUNK_ROWS = 250_000
+EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows of a file. Each is in one of `plays`, `events`, `rejected` and `ignored`."""
+
+    plays: pa.Table
+    events: pa.Table
+    rejected: pa.Table
+    """`row` is the line of a text file, or the row of a Parquet file, counted from 1."""
+    ignored: dict[str, int]
+    has_feedback: bool
+    unused_columns: tuple[str, ...]
+    columns: dict[str, str]
+    """Where each of our fields was found."""
+
+
+def read_plays(file: SourceFile, settings: InputSettings, *, now: datetime) -> Iterator[Chunk]:
+    """Stream a file in order. Of plays with equal times, the one heard first comes first."""
+    is_tracks = (
+        settings.tracks and files.locate(settings.tracks)[1] == files.locate(file.address)[1]
+    )
+    if is_tracks or is_companion(file.address, settings.format):
+        return
+    backwards = settings.newest_first or None
+    for rows, meaning in _gather(_judge(file.address, settings, now)):
+        chunk = _split(file.address, rows, meaning)
+        if backwards is None and meaning.layout.may_be_newest_first:
+            backwards = order.runs_backwards(chunk.plays)
+        if backwards or (backwards is None and meaning.layout.format == "lastfm"):
+            plays = order.reverse_ties(chunk.plays, "played_at")
+            chunk = replace(chunk, plays=plays, events=order.reverse_ties(chunk.events, "at"))
+        yield chunk
+
+
+def check_rejected(
+    rejected: int, rows: int, examples: list[dict[str, Any]], settings: InputSettings
+) -> None:
+    """Stop if too many rows were rejected. `examples` are rows of `REJECTED`."""
+    if rows and rejected / rows > settings.max_rejected_share:
+        raise SeqrecError(
+            f"{rejected:,} of {rows:,} rows ({rejected / rows:.1%}) were rejected, and "
+            f"input.max_rejected_share allows {settings.max_rejected_share * 100:g}%.\n"
+            f"{describe_rejected(examples)}\n"
+            "Mend the rows or the settings (`seqrec preview` counts every reason), "
+            "or raise that share to go on without them."
+        )
+
+
+def describe_rejected(examples: list[dict[str, Any]]) -> str:
+    """Show a few rows of `REJECTED`, one for each reason before a second for any."""
+    firsts = list({row["reason"]: row for row in reversed(examples)}.values())[::-1]
+    shown = [*firsts, *(row for row in examples[: 2 * EXAMPLES] if row not in firsts)][:EXAMPLES]
+    return "\n".join(
+        f"  {row['file']}, row {row['row']}: {row['reason']}\n    "
+        + "".join(char if char.isprintable() else "?" for char in row["content"] or "")
+        for row in shown
+    )
+
+
+def _judge(
+    address: str, settings: InputSettings, now: datetime
+) -> Iterator[tuple[pa.RecordBatch, Meaning]]:
+    wanted = wanted_keys(settings)
+    with connect(address) as connection:
+        _check_clock(connection, settings)
+        for table in read_tables(
+            connection, address, wanted, encoding=settings.encoding, headerless=HEADERLESS
+        ):
+            meaning = understand(address, table.columns, settings)
+            if meaning is None:
+                return
+            query = plays_query(table.source, meaning, settings, now)
+            for batch in connection.sql(query).to_arrow_reader(CHUNK_ROWS):
+                yield batch, meaning
+
+
+def _check_clock(connection: duckdb.DuckDBPyConnection, settings: InputSettings) -> None:
+    zone, pattern = settings.timezone, settings.time_format
+    # Abbreviations are refused: BST would be taken for Bangladesh, and EST has no summer time.
+    known = "SELECT 1 FROM pg_timezone_names() WHERE lower(name) = lower(?) AND name LIKE '%/%'"
+    if zone.upper() != "UTC" and not connection.execute(known, [zone]).fetchall():
+        raise SeqrecError(f"input.timezone is UTC or a name like Europe/Berlin, not {zone!r}.")
+    try:
+        if pattern:
+            connection.execute("SELECT try_strptime('', ?)", [pattern])
+    except duckdb.Error as error:
+        raise SeqrecError(f"input.time_format is not a strptime pattern: {error}") from None
+
+
+def _gather(
+    batches: Iterator[tuple[pa.RecordBatch, Meaning]],
+) -> Iterator[tuple[pa.Table, Meaning]]:
+    """Join small batches, and cut between two different times so that ties stay together."""
+    held: list[pa.RecordBatch] = []
+    for batch, meaning in batches:
+        held.append(batch)
+        if sum(map(len, held)) >= CHUNK_ROWS:
+            rows = pa.Table.from_batches(held)
+            cut = len(rows) - order.trailing_ties(rows)
+            yield rows.slice(0, cut), meaning
+            held = rows.slice(cut).to_batches()
+    if sum(map(len, held)):
+        yield pa.Table.from_batches(held), meaning
+
+
+def _split(address: str, rows: pa.Table, meaning: Meaning) -> Chunk:
+    bad = rows.filter(pc.is_valid(rows["rejected"]))
+    reasons = pc.value_counts(rows["ignored"].drop_null()).to_pylist()
+    if len(bad) or reasons:
+        rows = rows.filter(pc.and_(pc.is_null(rows["rejected"]), pc.is_null(rows["ignored"])))
+    events = rows.filter(pc.is_valid(rows["event"]))
+    if len(events):
+        rows = rows.filter(pc.is_null(rows["event"]))
+    kind = pc.index_in(events["event"], pa.array(list(EVENT_FLAGS)))
+    flag, value = (pa.array(part).take(kind) for part in zip(*EVENT_FLAGS.values(), strict=True))
+    return Chunk(
+        plays=rows.select(PLAYS.names).cast(PLAYS),
+        events=pa.table(
+            [events["user_id"], events["track_id"], events["played_at"].cast(TIME), flag, value],
+            schema=EVENTS,
+        ),
+        rejected=pa.table(
+            [pa.repeat(address, len(bad)), bad["line"], bad["rejected"], bad["content"]],
+            schema=REJECTED,
+        ),
+        ignored={reason["values"]: reason["counts"] for reason in reasons},
+        has_feedback=meaning.has_feedback,
+        unused_columns=meaning.unused,
+        columns={ours: column.name for ours, column in meaning.fields.items()},
+    )

@@ -1,0 +1,150 @@
+"""Present a file of any format to DuckDB as tables. Content decides the format, not the name."""
+
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from glob import escape
+from itertools import chain
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from seqrec_jobs import files
+from seqrec_jobs.reading import text
+from seqrec_jobs.reading.block import NESTED, Block
+from seqrec_jobs.reading.delimited import Header, delimited_blocks
+from seqrec_jobs.reading.json_columns import json_blocks
+from seqrec_jobs.reading.names import key
+from seqrec_jobs.reading.sources import UNPACK
+from seqrec_jobs.reading.values import Column, literal
+from seqrec_model.errors import SeqrecError
+
+JSON_START = re.compile(r"(\s*+(//|#|```).*+)*+\s*+(\{|\[\s*+[\[\]{])")
+FOREIGN = {
+    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\xfd7zXZ", b"7z\xbc\xaf"): UNPACK,
+    (
+        b"Obj\x01",
+        b"ORC\n",
+        b"ORC\x11",
+        b"ARROW1",
+        b"SQLite f",
+        b"%PDF",
+    ): "Export it as one of those.",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[Column]
+    source: str
+    """SQL for the rows: the columns, then `line`, and `fault` and `content` for broken ones."""
+
+
+@contextmanager
+def connect(address: str, **options: Any) -> Iterator[duckdb.DuckDBPyConnection]:
+    """Open a DuckDB that keeps to one thread, fetches nothing, and blames `address` on failure."""
+    config = {
+        "threads": 1,
+        "memory_limit": "1GB",
+        "temp_directory": "",
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "enable_external_file_cache": False,
+        **options,
+    }
+    with duckdb.connect(config=config) as connection:
+        connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        try:
+            yield connection
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            raise SeqrecError(f"Cannot read {address}: {str(error).splitlines()[0]}") from None
+
+
+def read_tables(
+    connection: duckdb.DuckDBPyConnection,
+    address: str,
+    wanted: frozenset[str],
+    *,
+    encoding: str,
+    headerless: Mapping[str, Header],
+    short_rows: bool = False,
+) -> Iterator[Table]:
+    """Give the file's rows in order. Each table is valid until the next is asked for.
+
+    Only columns whose key is `wanted` have values; the others are only named.
+    """
+    with text.open_bytes(address) as stream, ExitStack() as stack:
+        head = stream.peek(512)
+        if head.startswith(b"PAR1"):
+            yield _parquet(connection, stack.enter_context(_on_disk(address, stream)), wanted)
+            return
+        for magic, advice in FOREIGN.items():
+            if head.startswith(magic) or (head[257:262] == b"ustar" and advice == UNPACK):
+                raise SeqrecError(f"{address} is not Parquet, CSV, TSV or JSON. {advice}")
+        pieces = text.blocks(text.decode(stream, encoding))
+        first = next(pieces, "")
+        pieces = chain([first], pieces)
+        if JSON_START.match(first):
+            blocks = json_blocks(pieces, address, wanted)
+        else:
+            blocks = delimited_blocks(pieces, address, wanted, headerless, short_rows=short_rows)
+        for block in blocks:
+            yield _register(connection, block)
+
+
+@contextmanager
+def _on_disk(address: str, stream: Any) -> Iterator[str]:
+    """Give a local path with the stream's content: the file itself, where it is one."""
+    path = files.locate(address)[1]
+    if not address.startswith(files.S3):
+        with Path(path).open("rb") as raw:
+            if raw.read(4) == b"PAR1":
+                yield path
+                return
+    with NamedTemporaryFile(prefix="seqrec-", suffix=".parquet") as copy:
+        shutil.copyfileobj(stream, copy, 1 << 22)
+        copy.flush()
+        yield copy.name
+
+
+def _parquet(connection: duckdb.DuckDBPyConnection, path: str, wanted: frozenset[str]) -> Table:
+    scan = f"read_parquet({literal(escape(path))}, hive_partitioning = false)"
+    relation = connection.sql(f"FROM {scan}")
+    aliases = [f"c{at}" for at in range(len(relation.columns))]
+    described = zip(relation.columns, aliases, relation.types, strict=True)
+    return Table(
+        [column for triple in described for column in _fields(*triple, wanted)],
+        f"SELECT *, row_number() OVER () AS line, NULL::VARCHAR AS fault, NULL::VARCHAR AS content "
+        f"FROM {scan} AS file({', '.join(aliases)})",
+    )
+
+
+def _fields(name: str, sql: str, kind: Any, wanted: frozenset[str]) -> Iterator[Column]:
+    if kind.id == "struct" and any(other.startswith(key(name)) for other in wanted):
+        for at, (inner, inner_kind) in enumerate(kind.children, 1):
+            yield from _fields(
+                f"{name}.{inner}", f"struct_extract_at({sql}, {at})", inner_kind, wanted
+            )
+    elif kind.id in ("struct", "list", "array", "map"):
+        yield Column(name, literal(NESTED))
+    else:
+        yield Column(name, sql, kind.id)
+
+
+def _register(connection: duckdb.DuckDBPyConnection, block: Block) -> Table:
+    count = len(block.lines)
+    columns = {f"c{at}": cells for at, cells in block.cells.items()}
+    columns["line"] = pa.array(block.lines, pa.int64())
+    columns["fault"] = columns["content"] = pa.nulls(count, pa.string())
+    if block.faults:
+        faults = [block.faults.get(at, (None, None)) for at in range(count)]
+        for name, values in zip(("fault", "content"), zip(*faults, strict=True), strict=True):
+            printable = [value and value.encode(errors="replace") for value in values]
+            columns[name] = pa.array(printable, pa.string())
+    connection.register("block", pa.table(columns))
+    return Table([Column(name, f"c{at}") for at, name in enumerate(block.names)], "FROM block")

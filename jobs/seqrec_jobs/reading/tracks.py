@@ -1,0 +1,96 @@
+"""Read the tracks file."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqrec_jobs.reading.block import BLANK, NESTED, NOT_A_ROW
+from seqrec_jobs.reading.limits import MAX_ID_CHARS
+from seqrec_jobs.reading.mapping import listed, match, own_names
+from seqrec_jobs.reading.names import key
+from seqrec_jobs.reading.settings import InputSettings
+from seqrec_jobs.reading.sources import find_files
+from seqrec_jobs.reading.tables import Table, connect, read_tables
+from seqrec_jobs.reading.text import UNDECODED
+from seqrec_jobs.reading.values import ROUNDED, as_text, matches
+from seqrec_jobs.schemas import TRACKS
+from seqrec_model.errors import SeqrecError
+
+NAMES = {name: (name,) for name in TRACKS.names} | {
+    "title": ("title", "track_name", "track_title"),
+    "artist": ("artist", "artist_name"),
+    "artist_id": ("artist_id",),
+    "genre_1": ("genre_1", "genre"),
+}
+
+
+def read_tracks(path: str, settings: InputSettings | None = None) -> pa.Table:
+    """Return `TRACKS`, one row a track in file order. A repeated track keeps its first values.
+
+    With `settings`, the logs' names for track_id, title and artist are understood here too.
+    """
+    settings = settings or InputSettings()
+    given = own_names(settings)
+    names = {ours: (*theirs, given.get(ours, "")) for ours, theirs in NAMES.items()}
+    wanted = frozenset(key(name) for theirs in names.values() for name in theirs) - {""}
+    parts = []
+    for file in find_files(path):
+        with connect(file.address) as connection:
+            for table in read_tables(
+                connection,
+                file.address,
+                wanted,
+                encoding=settings.tracks_encoding,
+                headerless={},
+                short_rows=True,
+            ):
+                query = _query(file.address, table, names)
+                for rows in connection.sql(query).to_arrow_reader(100_000):
+                    _refuse_faults(file.address, rows)
+                    parts.append(rows.select(TRACKS.names).cast(TRACKS))
+    tracks = pa.Table.from_batches(parts, TRACKS)
+    if not len(tracks):
+        raise SeqrecError(f"{path} holds no tracks. Export it again, or leave out --tracks.")
+    if len(tracks["track_id"].unique()) == len(tracks):
+        return tracks
+    firsts = [(name, "first") for name in TRACKS.names[1:]]
+    merged = tracks.group_by("track_id", use_threads=False).aggregate(firsts)
+    return merged.rename_columns(TRACKS.names).take(
+        pc.index_in(tracks["track_id"].unique(), merged["track_id"])
+    )
+
+
+def _query(address: str, table: Table, names: dict[str, tuple[str, ...]]) -> str:
+    fields = match(address, table.columns, names)
+    if "track_id" not in fields and not fields.keys() >= {"artist", "title"}:
+        raise SeqrecError(
+            f"{address} has no column for track_id. Its columns are: {listed(table.columns)}.\n"
+            "Give that name to the column that holds the ids used in the logs."
+        )
+    cells = ", ".join(
+        f"{as_text(fields[name]) if name in fields else 'NULL::VARCHAR'} AS {name}"
+        for name in names
+    )
+    track_id = "track_id" if "track_id" in fields else "artist || ' - ' || title"
+    everything = f"concat_ws(', ', {', '.join(names)})"
+    return f"""
+    SELECT left({track_id}, {MAX_ID_CHARS}) AS track_id, left(title, {MAX_ID_CHARS}) AS title,
+        left(coalesce(artist, artist_id), {MAX_ID_CHARS}) AS artist,
+        left(COLUMNS('^genre_'), {MAX_ID_CHARS}) AS '\\0', line,
+        CASE WHEN fault IS NOT NULL THEN fault
+            WHEN contains({everything}, '{UNDECODED}')
+                THEN 'text in another encoding (set input.tracks_encoding, such as cp1252)'
+            WHEN contains({everything}, '{NESTED}') THEN 'a list or object in place of a value'
+            WHEN {track_id} IS NULL THEN 'no track_id'
+            WHEN length({track_id}) > {MAX_ID_CHARS} THEN 'id longer than {MAX_ID_CHARS} characters'
+            WHEN {matches(track_id, ROUNDED)} THEN 'id rounded by a spreadsheet (export it as text)'
+        END AS problem
+    FROM (SELECT line, fault, {cells} FROM ({table.source}))
+    WHERE CASE WHEN fault IS NULL THEN {everything} <> ''
+        ELSE fault NOT IN ('{BLANK}', '{NOT_A_ROW}') END"""
+
+
+def _refuse_faults(address: str, rows: pa.RecordBatch) -> None:
+    for row in rows.filter(rows["problem"].is_valid()).slice(0, 1).to_pylist():
+        raise SeqrecError(
+            f"{address}, row {row['line']}: {row['problem']}. Mend or remove the row."
+        )
