@@ -28,7 +28,7 @@ class Header:
     """0 where the file has no header, and the names are known from its layout."""
 
     def reader(self, lines: Iterator[str]) -> Any:
-        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         return csv.reader(
             lines, delimiter=self.separator, quoting=quoting, skipinitialspace=True, strict=True
         )

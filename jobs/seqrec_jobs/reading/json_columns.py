@@ -29,7 +29,7 @@ def json_blocks(pieces: Iterator[str], address: str, wanted: frozenset[str]) -> 
     for records in json_records(pieces, address, DECODER, MAX_ROW_CHARS):
         if not records:
             continue
-        rows = [{} if isinstance(record, Broken) else record for _, record in records]
+        rows = [record if isinstance(record, dict) else {} for _, record in records]
         found: dict[str, pa.Array] = {}
         for name, values in _flatten(rows, "", wanted):
             names.setdefault(key(name), name)

@@ -49,7 +49,7 @@ def read_plays(file: SourceFile, settings: InputSettings, *, now: datetime) -> I
     )
     if is_tracks or is_companion(file.address, settings.format):
         return
-    backwards = settings.newest_first or None
+    backwards: bool | None = settings.newest_first or None
     for rows, meaning in _gather(_judge(file.address, settings, now)):
         chunk = _split(file.address, rows, meaning)
         if backwards is None and meaning.layout.may_be_newest_first:

@@ -54,7 +54,8 @@ def find_files(path: str) -> list[SourceFile]:
     if info.is_file:
         return [_source(scheme, info)]
     folder, pattern = (location, []) if _exists(info) else _split_glob(system, location)
-    found, packed = [], []
+    found: list[SourceFile] = []
+    packed: list[SourceFile] = []
     for entry in files.entries(scheme + folder, recursive=True):
         parts = entry.path[len(folder) :].strip("/").split("/")
         if entry.is_file and _is_data(parts) and _matches(pattern, parts):

@@ -89,9 +89,9 @@ def _count(connection: Any, summary: Summary, limit: int) -> None:
             """SELECT count(*), count(DISTINCT user_id), count(DISTINCT track_id),
                 epoch_ms(min(played_at)), epoch_ms(max(played_at)), avg(ms_played)::INTEGER
             FROM kept"""
-        ).fetchone()
+        ).fetchall()[0]
     )
-    summary.duplicates = connection.execute("SELECT count(*) FROM plays").fetchone()[0]
+    summary.duplicates = connection.execute("SELECT count(*) FROM plays").fetchall()[0][0]
     summary.duplicates -= summary.plays
     if summary.plays:
         summary.first_played_at, summary.last_played_at = (

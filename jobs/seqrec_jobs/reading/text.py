@@ -16,7 +16,7 @@ COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f": "zstd"}
 
 UNDECODED = "\uffff"
 """Stands for bytes that are not text, so that they cost their row and not the file."""
-codecs.register_error("seqrec.mark", lambda error: (UNDECODED, error.end))  # type: ignore[attr-defined]
+codecs.register_error("seqrec.mark", lambda error: (UNDECODED, error.end))
 
 
 @contextmanager
