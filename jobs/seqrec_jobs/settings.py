@@ -1,5 +1,6 @@
 """Every setting, with its default and meaning. docs/settings.md is generated from these."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -93,6 +94,12 @@ class MlflowSettings:
         "", "Where a new experiment keeps models; empty: `<home>/artifacts`, or a server's choice."
     )
     model_name: str = setting("seqrec", "The name of the registered model and its experiment.")
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w.-]+", self.model_name):
+            raise ValueError(
+                "model_name may hold only letters, digits, dots, dashes and underscores"
+            )
 
 
 @dataclass(frozen=True)

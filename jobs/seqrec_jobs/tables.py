@@ -1,0 +1,128 @@
+"""Tables that are committed by manifest.
+
+A table lives at `<root>/<name>/<key>/`, where the key is a hash of all that it depends on. Each
+attempt writes a folder of its own there, then `manifest.json`, which names that folder. Readers
+follow manifests, so a killed or concurrent attempt can never spoil a committed table.
+"""
+
+import hashlib
+import json
+import shutil
+import tempfile
+import uuid
+from dataclasses import asdict, dataclass, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow.fs as pafs
+
+from seqrec_jobs import files
+from seqrec_jobs.config import Config
+from seqrec_model.errors import SeqrecError
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+
+def key_of(*parts: Any) -> str:
+    """Hash JSON values and dataclasses."""
+
+    def plain(value: Any) -> Any:
+        return asdict(value) if is_dataclass(value) and not isinstance(value, type) else str(value)
+
+    text = json.dumps([FORMAT, *parts], sort_keys=True, default=plain)
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    key: str
+    folder: str
+    """The address of its files."""
+    facts: dict[str, Any]
+
+    def file(self, name: str) -> str:
+        return f"{self.folder}/{name}"
+
+
+@dataclass(frozen=True)
+class Store:
+    root: str
+    cache: Path
+    """Local copies of remote tables."""
+
+    @classmethod
+    def of(cls, config: Config) -> "Store":
+        root = config.tables_root.rstrip("/")
+        return cls(
+            root if root.startswith(files.S3) else files.locate(root)[1], config.home / "cache"
+        )
+
+    def find(self, name: str, key: str) -> Table | None:
+        content = files.read_bytes(f"{self.root}/{name}/{key}/{MANIFEST}")
+        if content is None:
+            return None
+        manifest = json.loads(content)
+        if manifest["format"] > FORMAT:
+            raise SeqrecError(f"Table {name}/{key} is from a newer seqrec. Upgrade to open it.")
+        return Table(
+            name, key, f"{self.root}/{name}/{key}/{manifest['attempt']}", manifest["facts"]
+        )
+
+    def get(self, name: str, key: str) -> Table:
+        table = self.find(name, key)
+        if table is None:
+            raise SeqrecError(f"Table {name}/{key} is not in {self.root}. Run from `ingest` again.")
+        return table
+
+    def draft(self, name: str, key: str) -> Table:
+        """Name a new attempt, whose files and facts the caller fills in."""
+        return Table(name, key, f"{self.root}/{name}/{key}/{uuid.uuid4().hex[:12]}", {})
+
+    def commit(self, draft: Table) -> Table:
+        parent, attempt = draft.folder.rsplit("/", 1)
+        manifest = {"format": FORMAT, "attempt": attempt, "facts": draft.facts}
+        files.write_bytes(f"{parent}/{MANIFEST}", json.dumps(manifest).encode())
+        return self.get(draft.name, draft.key)
+
+    def commit_folder(self, draft: Table, folder: Path) -> Table:
+        """Move a local folder into a draft, and commit it."""
+        system, path = files.locate(draft.folder)
+        if self.root.startswith(files.S3):
+            pafs.copy_files(str(folder), path, destination_filesystem=system)
+            shutil.rmtree(folder)
+        else:
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(folder, path)
+        return self.commit(draft)
+
+    def local(self, table: Table, part: str) -> Path:
+        """Return one of a table's subfolders on this machine, downloading it once if need be."""
+        if not self.root.startswith(files.S3):
+            return Path(table.file(part))
+        target = self.cache / table.file(part).removeprefix(f"{self.root}/")
+        if not target.exists():
+            system, path = files.locate(table.file(part))
+            with self.scratch() as partial:
+                whole = Path(partial) / "whole"
+                whole.mkdir()
+                if files.entries(table.file(part)):
+                    pafs.copy_files(path, str(whole), source_filesystem=system)
+                publish_folder(whole, target)
+        return target
+
+    def scratch(self) -> tempfile.TemporaryDirectory[str]:
+        """A temporary folder on the home's disk, which is often larger than the system's."""
+        (self.cache / "scratch").mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryDirectory(dir=self.cache / "scratch")
+
+
+def publish_folder(whole: Path, target: Path) -> None:
+    """Rename a finished folder into place, unless another process has just put the same there."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        whole.rename(target)
+    except OSError:
+        if not target.exists():
+            raise

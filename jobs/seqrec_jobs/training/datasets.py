@@ -1,0 +1,66 @@
+"""Open what the `dataset` stage wrote as the model's own types."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from seqrec_jobs import files
+from seqrec_jobs.etl.columns import part_name, to_columns
+from seqrec_jobs.profiles import Profiles
+from seqrec_jobs.runs import Run
+from seqrec_jobs.tables import Table
+from seqrec_model.arrays import Array
+from seqrec_model.blend.counts import Counts
+from seqrec_model.blend.neighbours import Neighbours
+from seqrec_model.catalogue import LABELS, Catalogue
+from seqrec_model.sessions import Sessions
+from seqrec_model.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A `period` is `older`, the plays before the holdout, or `all`."""
+
+    run: Run
+    table: Table
+
+    @classmethod
+    def of(cls, run: Run) -> "Dataset":
+        return cls(run, run.table("dataset"))
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue.of(self._tracks("key", "track_id", *LABELS))
+
+    def vocabulary(self, period: str) -> tuple[Vocabulary, Array]:
+        """Return the network's tracks and their popularity: positive kept plays, plus one."""
+        names = "key", f"{period}.kept", f"{period}.kept_positive"
+        keys, kept, positive = to_columns(self._tracks(*names)).values()
+        enough = kept >= self.run.settings.dataset.min_track_plays
+        return Vocabulary(keys[enough]), positive[enough].astype(np.int64) + 1
+
+    def neighbours(self, period: str) -> Neighbours:
+        return Neighbours.from_arrow(self._parts(f"neighbours/{period}"))
+
+    def counts(self, period: str) -> Counts:
+        file, prefix = files.open_parquet(self.table.file("catalogue.parquet")), f"{period}."
+        columns = to_columns(file.read([n for n in file.schema.names if n.startswith(prefix)]))
+        totals = {name.removeprefix(prefix): column for name, column in columns.items()}
+        return Counts.of(totals, self.catalogue.artists)
+
+    def profiles(self, period: str) -> Profiles:
+        return Profiles(self.table, period)
+
+    def cases(self, name: str) -> tuple[Sessions, list[str]]:
+        """Return the `holdout` or `sample` sessions, with keys for tracks, and their listeners."""
+        table = pa.concat_tables(file.read() for file in self._parts(f"cases/{name}"))
+        return Sessions.from_arrow(table), table["user_id"].to_pylist()
+
+    def _tracks(self, *columns: str) -> pa.Table:
+        return files.open_parquet(self.table.file("catalogue.parquet")).read(list(columns))
+
+    def _parts(self, folder: str) -> list[pa.Table]:
+        names = map(part_name, range(self.table.facts["parts"]))
+        return [files.open_parquet(self.table.file(f"{folder}/{name}")) for name in names]

@@ -1,0 +1,56 @@
+"""Array plumbing: the Numba decorator and index arithmetic for ragged rows."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(function: Function) -> Function:
+    """Compile on first use, cache on disk, and release the interpreter lock while running."""
+    import numba
+
+    fast = {"reassoc", "contract", "nsz", "arcp"}  # vectorised sums; infinities stay meaningful
+    return cast(Function, numba.njit(cache=True, nogil=True, fastmath=fast)(function))
+
+
+def offsets_of(lengths: Array) -> Array:
+    """Return [0, l0, l0 + l1, ...]."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def spans(starts: Array, lengths: Array) -> Array:
+    """Concatenate `range(start, start + length)` for each pair."""
+    offsets = offsets_of(lengths)
+    positions: Array = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+    return positions
+
+
+def run_starts(*columns: Array) -> Array:
+    """Mark each row that differs in any column from the row before it, and the first."""
+    starts = np.zeros(len(columns[0]), bool)
+    starts[:1] = True
+    for column in columns:
+        starts[1:] |= column[1:] != column[:-1]
+    return starts
+
+
+def run_offsets(starts: Array) -> Array:
+    """Turn the marks of `run_starts` into offsets."""
+    return np.append(np.flatnonzero(starts), len(starts))
+
+
+def grouping(values: Array) -> tuple[Array, Array]:
+    """Stably sort non-negative 32-bit values; return them and the order.
+
+    One sort of packed integers is several times as fast as `argsort`.
+    """
+    packed = (values.astype(np.int64) << 32) | np.arange(len(values))
+    packed.sort()
+    return packed >> 32, packed & 0xFFFFFFFF

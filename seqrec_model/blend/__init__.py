@@ -1,0 +1,1 @@
+"""Ranks the network's best tracks together with what counts and history suggest."""

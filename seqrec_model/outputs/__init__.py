@@ -1,0 +1,52 @@
+"""From a hidden state to track probabilities, behind one interface.
+
+Shapes: N targets, D hidden size, U touched rows.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from seqrec_model.arrays import Array
+from seqrec_model.rows import RowTable
+
+
+class Gradients(NamedTuple):
+    hidden: Tensor
+    """[N, D]"""
+    rows: Tensor
+    """[U] The rows that the next two belong to."""
+    weight: Tensor
+    """[U, D]"""
+    bias: Tensor
+    """[U, 1]"""
+
+
+Backward = Callable[[Tensor], Gradients]
+"""Takes the loss's gradient with respect to each target's log probability."""
+
+
+@dataclass(eq=False)
+class Output(ABC):
+    weight: RowTable
+    bias: RowTable
+
+    @abstractmethod
+    def plan(self, targets: Array, everyones: Array | None, rng: np.random.Generator) -> Any:
+        """Work out on the CPU the indices that `score` needs, as a named tuple of tensors."""
+
+    @abstractmethod
+    def score(self, hidden: Tensor, plan: Any) -> tuple[Tensor, Backward]:
+        """Return the targets' log probabilities [N] as training sees them, and the way back."""
+
+    @abstractmethod
+    def top(self, hidden: Array, k: int) -> tuple[Array, Array]:
+        """Return the exact k likeliest tracks for one state [D], and their log probabilities."""
+
+    @abstractmethod
+    def log_probs(self, hidden: Array, tracks: Array) -> Array:
+        """Return the exact log probabilities of some tracks for one state [D]."""

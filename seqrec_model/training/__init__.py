@@ -1,0 +1,1 @@
+"""Fitting the network. Needs no Spark, Airflow or MLflow."""

@@ -1,0 +1,199 @@
+"""Train on the older plays until the holdout stops improving, then on the newest plays."""
+
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from seqrec_model.arrays import Array
+from seqrec_model.errors import SeqrecError
+from seqrec_model.folders import learnt, save_network
+from seqrec_model.growth import grow
+from seqrec_model.network import Network
+from seqrec_model.sessions import Sessions
+from seqrec_model.settings import FitSettings
+from seqrec_model.training.checkpoints import Checkpoints, Progress
+from seqrec_model.training.optimizer import Optimizer
+from seqrec_model.training.step import Batch, prepare, take_step
+from seqrec_model.training.stream import Source
+from seqrec_model.training.team import CPU, Team
+from seqrec_model.training.validation import holdout_loss
+from seqrec_model.vocabulary import Vocabulary
+
+log = logging.getLogger("seqrec")
+CHECK_EVERY = 200
+"""Steps between looks at the loss, each of which makes the host wait for a GPU."""
+LOADERS = 6
+
+
+@dataclass(frozen=True)
+class Data:
+    older: Source
+    fresh: Source
+    """The holdout or, for a warm start, the sessions that changed."""
+    vocabulary: Vocabulary
+    """Of the older and fresh plays together, as is `popularity`."""
+    popularity: Array
+
+
+def fit(
+    network: Network, data: Data, settings: FitSettings, team: Team, folder: Path, *, warm: bool
+) -> Progress:
+    """Write `final` under `folder` and, unless `warm`, `holdout`: the network before the holdout.
+
+    Called again on the same folder, it goes on from the last checkpoint.
+    """
+    checkpoints = Checkpoints(folder / "checkpoints", team)
+    progress = checkpoints.progress()
+    if progress.checkpoint and team.leads:
+        log.info("Resuming at epoch %d, step %d", len(progress.curves) + 1, progress.step)
+    resumes_fresh = progress.older_epochs is not None
+    if not warm and not resumes_fresh:
+        _fit_older(Trainer(network, settings, team, checkpoints, progress), data)
+        network.move(CPU)
+        if team.leads:
+            save_network(network, folder / "holdout")
+    if progress.older_epochs is None:
+        progress.older_epochs = len(progress.curves)
+
+    fresh = data.fresh.buffers(data.vocabulary, np.random.default_rng(settings.seed))
+    network = grow(network, data.vocabulary, data.popularity, fresh, settings.seed)
+    trainer = Trainer(network, settings, team, checkpoints, progress)
+    if resumes_fresh:
+        checkpoints.restore(progress.checkpoint, trainer.tensors)
+    while data.fresh.plays and len(progress.curves) < progress.older_epochs + settings.fresh_epochs:
+        replay = data.older.sample(settings.replay * data.fresh.plays, trainer.rng("replay"))
+        trainer.finish_pass(trainer.run_pass(data.fresh + replay, "newest plays"))
+    if team.leads:
+        save_network(network, folder / "final")
+    return progress
+
+
+def _fit_older(trainer: "Trainer", data: Data) -> None:
+    progress, settings = trainer.progress, trainer.settings
+    if progress.checkpoint:
+        trainer.checkpoints.restore(progress.checkpoint, trainer.tensors)
+    while len(progress.curves) < min(settings.epochs, progress.best_epoch + settings.patience):
+        curve = trainer.run_pass(data.older, "older plays")
+        loss = trainer.team.leaders(holdout_loss(trainer.network, data.fresh, trainer.team.device))
+        if loss is not None:
+            curve["holdout_loss"] = loss
+        best = loss is None or all(loss < earlier["holdout_loss"] for earlier in progress.curves)
+        if best:
+            progress.best_epoch = len(progress.curves) + 1
+        trainer.finish_pass(curve, best=best)
+    if progress.best_checkpoint != progress.checkpoint:
+        trainer.checkpoints.restore(progress.best_checkpoint, learnt(trainer.network))
+
+
+class Trainer:
+    """Runs passes over a source for one network."""
+
+    def __init__(
+        self,
+        network: Network,
+        settings: FitSettings,
+        team: Team,
+        checkpoints: Checkpoints,
+        progress: Progress,
+    ) -> None:
+        network.move(team.device)
+        self.network, self.settings, self.team = network, settings, team
+        self.checkpoints, self.progress = checkpoints, progress
+        self.optimizer = Optimizer(network, settings)
+
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        return learnt(self.network) | self.optimizer.state
+
+    def rng(self, purpose: str, step: int = 0) -> np.random.Generator:
+        """Randomness depends only on the place in training, so a resumed run draws the same."""
+        place = [self.settings.seed, len(self.progress.curves), step, *purpose.encode()]
+        return np.random.default_rng(place)
+
+    def run_pass(self, source: Source, name: str) -> dict[str, float]:
+        progress, team = self.progress, self.team
+        label = f"Epoch {len(progress.curves) + 1} ({name})"
+        totals = torch.tensor(progress.totals, dtype=torch.float64, device=team.device)
+        clock = saved = time.monotonic()
+        hidden = None if team.leads else True  # None: shown on a terminal only
+        with tqdm(
+            desc=label, total=source.plays, unit_scale=True, leave=False, disable=hidden
+        ) as bar:
+            for batch in self._batches(source):
+                totals += take_step(self.network, self.optimizer, batch, self.settings, team)
+                progress.step += 1
+                progress.events += batch.targets
+                bar.update(batch.targets)
+                if progress.step % CHECK_EVERY == 0:
+                    clock = self._take_stock(totals, clock)
+                    if clock - saved >= self.settings.checkpoint_minutes * 60:
+                        self.checkpoints.save(progress, self.tensors)
+                        saved = clock
+        self._take_stock(totals, clock)
+        (positive, negative), (positives, negatives) = progress.totals
+        curve = {"positive_loss": positive / max(positives, 1)}
+        return curve | {"negative_loss": negative / max(negatives, 1)}
+
+    def finish_pass(self, curve: dict[str, float], *, best: bool = False) -> None:
+        progress = self.progress
+        progress.curves.append(curve)
+        progress.step, progress.totals = 0, Progress().totals
+        self.checkpoints.save(progress, self.tensors, best=best)
+        if self.team.leads:
+            losses = ", ".join(
+                f"{key.replace('_', ' ')} {value:.3f}" for key, value in curve.items()
+            )
+            speed = progress.events / progress.seconds
+            log.info("Epoch %d: %s; %s events/s", len(progress.curves), losses, f"{speed:,.0f}")
+
+    def _take_stock(self, totals: Tensor, since: float) -> float:
+        self.progress.totals = totals.tolist()
+        losses, counts = map(sum, self.progress.totals)
+        hopeless = 5 * math.log(len(self.network.vocabulary)) + 20  # guessing costs log V
+        if not losses <= hopeless * counts:
+            raise SeqrecError(
+                f"Training diverged in epoch {len(self.progress.curves) + 1}: the loss is "
+                f"{losses / counts:.3g}. Lower train.learning_rate or train.table_learning_rate."
+            )
+        now = time.monotonic()
+        self.progress.seconds += now - since
+        return now
+
+    def _batches(self, source: Source) -> Iterator[Batch]:
+        largest = 32_768 * self.team.size if self.team.device.type == "cuda" else 2048
+        events = self.settings.batch_events or min(max(source.plays // 300, 256), largest)
+        stream = source.batches(self.network.vocabulary, events, self.rng("order"))
+        steps = islice(enumerate(stream), self.progress.step, None)
+
+        def build(step: int, sessions: Sessions) -> Batch:
+            rng = self.rng("step", step)
+            return prepare(self.network, sessions, self.settings, self.team, rng)
+
+        if self.team.device.type == "cpu":  # loader threads would only take cores from the step
+            return (build(*step) for step in steps)
+        return _ahead(build, steps)
+
+
+def _ahead(
+    build: Callable[[int, Sessions], Batch], steps: Iterator[tuple[int, Sessions]]
+) -> Iterator[Batch]:
+    """Build batches on other threads, in order, a few steps early."""
+    with ThreadPoolExecutor(LOADERS) as pool:
+        pending: deque[Future[Batch]] = deque()
+        for step in steps:
+            pending.append(pool.submit(build, *step))
+            if len(pending) > LOADERS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,1 @@
+"""The binary tree whose leaves are tracks."""

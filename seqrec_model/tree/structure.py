@@ -1,0 +1,98 @@
+"""A binary tree in arrays.
+
+V tracks are the leaves of V - 1 nodes. A *child* is a node's index, or `~track` for a leaf. A
+*turn* is `2 * node + side`. Node 0 is the root, and every node comes before those below it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from seqrec_model.arrays import Array, compiled
+
+NO_TURN = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    children: Array
+    """[V - 1, 2]"""
+    node_turn: Array
+    """[V - 1] The turn that leads to each node."""
+    leaf_turn: Array
+    """[V] The turn that leads to each track."""
+    depths: Array
+    """[V] Turns from the root to each track."""
+
+    def paths(self, tracks: Array) -> Array:
+        """Return the turns from each track up to the root, end to end."""
+        return _walk_up(self.node_turn, self.leaf_turn[tracks], int(self.depths[tracks].sum()))
+
+    def mean_depth(self, weights: Array) -> float:
+        return float(np.average(self.depths, weights=weights))
+
+
+def assemble(children: Array, root: int, tracks: int) -> tuple[Tree, Array]:
+    """Number the nodes below `root` in order. Also return the row of `children` each came from."""
+    *arrays, origin = _number(children.astype(np.int32), int(root), tracks)
+    return Tree(*arrays), origin
+
+
+@compiled
+def _number(children: Array, root: int, tracks: int) -> tuple[Array, Array, Array, Array, Array]:
+    numbered = np.empty((tracks - 1, 2), np.int32)
+    node_turn, origin = np.empty(tracks - 1, np.int32), np.empty(tracks - 1, np.int32)
+    leaf_turn, depths = np.empty(tracks, np.int32), np.empty(tracks, np.int32)
+    stack, node = [(root, NO_TURN, 0)], 0
+    while stack:
+        child, turn, depth = stack.pop()
+        if turn != NO_TURN:
+            numbered[turn >> 1, turn & 1] = child if child < 0 else node
+        if child < 0:
+            leaf_turn[~child], depths[~child] = turn, depth
+            continue
+        node_turn[node], origin[node] = turn, child
+        stack.append((children[child, 1] + 0, 2 * node + 1, depth + 1))
+        stack.append((children[child, 0] + 0, 2 * node, depth + 1))
+        node += 1
+    return numbered, node_turn, leaf_turn, depths, origin
+
+
+@compiled
+def _walk_up(node_turn: Array, last_turns: Array, total: int) -> Array:
+    turns, filled = np.empty(total, np.int32), 0
+    for turn in last_turns:
+        while turn != NO_TURN:
+            turns[filled] = turn
+            filled += 1
+            turn = node_turn[turn >> 1]
+    return turns
+
+
+@compiled
+def first_guess(children: Array, weights: Array, vectors: Array) -> tuple[Array, Array]:
+    """Return each node's vector and bias before training.
+
+    The vector points from the left side's mean track to the right side's, and the bias is the log
+    ratio of their weights. So an untrained tree already favours popular and similar tracks.
+    """
+    nodes, width = len(children), vectors.shape[1]
+    table, mass = np.zeros((nodes, width), np.float32), np.zeros(nodes)
+    bias = np.zeros(nodes, np.float32)
+    for node in range(nodes - 1, -1, -1):
+        left, right = children[node, 0], children[node, 1]
+        left_mass = weights[~left] if left < 0 else mass[left]
+        right_mass = weights[~right] if right < 0 else mass[right]
+        mass[node], bias[node] = left_mass + right_mass, np.log(right_mass / left_mass)
+        a = vectors[~left] if left < 0 else table[left]
+        b = vectors[~right] if right < 0 else table[right]
+        share = right_mass / mass[node]
+        for column in range(width):
+            table[node, column] = a[column] + share * (b[column] - a[column])
+    for node in range(nodes):  # top down, so that the children still hold their means
+        left, right = children[node, 0], children[node, 1]
+        a = vectors[~left] if left < 0 else table[left]
+        b = vectors[~right] if right < 0 else table[right]
+        for column in range(width):
+            table[node, column] = b[column] - a[column]
+    return table, bias

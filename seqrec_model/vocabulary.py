@@ -1,0 +1,48 @@
+"""Track ids as numbers.
+
+A track's *key* is a 64-bit hash of its id, the same on every night. Its *index* is its position
+among one vocabulary's sorted keys, so a memory-mapped vocabulary needs no dictionary.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import xxhash
+
+from seqrec_model.arrays import Array
+from seqrec_model.errors import SeqrecError
+
+UNKNOWN = -1
+
+
+def keys_of(ids: Iterable[str]) -> Array:
+    hashes = (xxhash.xxh3_64_intdigest(text.encode(errors="surrogatepass")) for text in ids)
+    return np.fromiter(hashes, np.uint64).view(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    keys: Array
+    """Sorted, distinct and not empty."""
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def index(self, keys: Array) -> Array:
+        """Return each key's index, or UNKNOWN."""
+        places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        return np.where(self.keys[places] == keys, places, UNKNOWN).astype(np.int32)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return xxhash.xxh3_64_hexdigest(np.ascontiguousarray(self.keys).data)
+
+    def require(self, fingerprint: str, what: object) -> None:
+        """Refuse indices made for another vocabulary, which would name the wrong tracks."""
+        if fingerprint != self.fingerprint:
+            raise SeqrecError(
+                f"{what} was made for vocabulary {fingerprint}, not {self.fingerprint}. "
+                "Run the stages again from `dataset`."
+            )
