@@ -96,6 +96,9 @@ class SparkStage(SparkSubmitOperator):
         os.environ.setdefault("PYSPARK_PYTHON", python)
         own = {"conn_type": "spark", "host": spark.master}
         os.environ[f"AIRFLOW_CONN_{OWN_MASTER.upper()}"] = json.dumps(own)
+        if not spark.conn_id and spark.master.startswith("local"):
+            os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"  # nothing else needs to reach this Spark
+            self.conf = {"spark.ui.enabled": "false"}
         Connection.get(self._conn_id)  # raises where the provider would quietly try YARN
         self.application = str(Path(__file__).with_name("spark_main.py"))
         self.application_args = command_line(self.deployment, self.command, context)

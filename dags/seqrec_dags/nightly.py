@@ -5,6 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from airflow.providers.smtp.notifications.smtp import SmtpNotifier
 from airflow.sdk import DAG, BaseOperator, CronTriggerTimetable, chain
 from airflow.sdk.definitions.param import ParamsDict
 
@@ -12,6 +13,9 @@ from seqrec_dags import form
 from seqrec_dags.launch import SparkStage, Stage, WaitForLogs
 from seqrec_dags.settings import DAG_ID, Deployment
 from seqrec_dags.turns import FIRST, LAST, TURN, TakeTurn
+
+SUBJECT = "{{ ti.dag_id }}: {{ ti.task_id }} failed"
+BODY = '<pre>{{ exception | default("") | e }}</pre><a href="{{ ti.log_url | e }}">The log</a>'
 
 
 def nightly_dag(
@@ -28,17 +32,19 @@ def nightly_dag(
         "retries": schedule.retries,
         "retry_delay": timedelta(minutes=schedule.retry_minutes),
         "execution_timeout": timedelta(hours=schedule.timeout_hours),
-        "email": _items(schedule.email),
-        "email_on_retry": False,
     }
+    given = default_args.pop("on_failure_callback", None) or []
+    notifiers = list(given) if isinstance(given, list) else [given]
+    if addresses := _items(schedule.email):
+        notifiers.append(SmtpNotifier(to=addresses, subject=SUBJECT, html_content=BODY))
     with DAG(
         dag_id,
         description="Listening logs to a next-track model",
         doc_md=files(__package__).joinpath("on_call.md").read_text(encoding="utf-8"),
-        schedule=CronTriggerTimetable(schedule.cron, timezone="UTC"),
+        schedule=CronTriggerTimetable(schedule.cron, timezone="UTC", run_immediately=True),
         catchup=False,  # one run takes in every night that was missed
         max_active_runs=4,  # a night that waits for its logs must not block a manual run
-        default_args=defaults | default_args,
+        default_args=defaults | default_args | {"on_failure_callback": notifiers},
         params=ParamsDict(form.fields()),
         tags={"seqrec"},
     ) as dag:

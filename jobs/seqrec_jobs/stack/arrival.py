@@ -6,6 +6,8 @@ from datetime import UTC, date, datetime, timedelta
 
 from seqrec_jobs.config import Config
 from seqrec_jobs.etl.ingest import newest_play
+from seqrec_jobs.reading.sources import find_files
+from seqrec_model.errors import SeqrecError
 
 log = logging.getLogger("seqrec")
 
@@ -17,7 +19,7 @@ def wait_for_logs(config: Config, as_of: date, minutes: float) -> datetime | Non
     needed = midnight - timedelta(hours=schedule.quiet_hours)
     deadline = time.monotonic() + minutes * 60
     while True:
-        newest = newest_play(config)
+        newest = newest_play(config) if _any_files(config.settings.input.path) else None
         if newest and newest >= needed:
             return newest
         found = f"the newest is from {newest:%F %H:%M}" if newest else "there are none"
@@ -26,3 +28,14 @@ def wait_for_logs(config: Config, as_of: date, minutes: float) -> datetime | Non
         if left <= 0:
             return None
         time.sleep(min(left, schedule.poll_minutes * 60))
+
+
+def _any_files(path: str) -> bool:
+    """Before the first delivery there are none, which is a reason to wait and not to fail."""
+    try:
+        return bool(find_files(path))
+    except SeqrecError as error:
+        if not path:
+            raise
+        log.info("%s", error)
+        return False
