@@ -88,8 +88,9 @@ def _find_header(
     )
     best = max(candidates, key=merit, default=Header((), ",", line=1))
     if merit(best)[0] < 3:
+        first = next(filter(str.strip, lines), "")
         for pattern, header in headerless.items():
-            if any(re.fullmatch(pattern, line) for line in lines[:2]):
+            if re.fullmatch(pattern, first):
                 return header
     return best
 
@@ -113,6 +114,7 @@ class _Rows:
     def add_lines(self, lines: list[str], number: int, *, last: bool) -> int:
         """Add the rows that are complete, and return how many lines they took."""
         width, name = len(self.header.names), "".join(self.header.names[:1])
+        odd_starts = {"", name, "\ufeff" + name}
         at = 0
         while at < len(lines):
             start = at
@@ -122,7 +124,7 @@ class _Rows:
                     end = start + reader.line_num
                     if end > at + 1 and self._swallows_rows(lines[at:end]):
                         break
-                    if len(cells) == width and cells[0] and not cells[0].endswith(name):
+                    if len(cells) == width and cells[0] not in odd_starts:
                         self.rows.append(cells)
                         self.lines.append(number + at)
                     else:
@@ -161,6 +163,8 @@ class _Rows:
         names = self.header.names
         if not any(map(str.strip, cells)):
             self.add_fault(number, BLANK, line)
+        elif line.strip() == "```":
+            self.add_fault(number, NOT_A_ROW, line)
         elif all(key(a) == key(b) for a, b in zip(cells, names, strict=False)):
             self.add_fault(number, NOT_A_ROW, line)  # files joined end to end
         elif len(cells) < self.width and not self.short_rows:

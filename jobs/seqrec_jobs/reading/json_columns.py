@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqrec_jobs.reading.block import NESTED, Block
+from seqrec_jobs.reading.block import BLANK, NESTED, Block
 from seqrec_jobs.reading.json_records import Broken, json_records
 from seqrec_jobs.reading.limits import MAX_COLUMNS, MAX_ROW_CHARS
 from seqrec_jobs.reading.names import key
@@ -43,9 +43,9 @@ def json_blocks(pieces: Iterator[str], address: str, wanted: frozenset[str]) -> 
             cells={at: found.get(name, absent) for at, name in enumerate(names) if name in wanted},
             lines=[line for line, _ in records],
             faults={
-                at: (record.reason, record.content)
+                at: (record.reason, record.content) if isinstance(record, Broken) else (BLANK, "")
                 for at, (_, record) in enumerate(records)
-                if isinstance(record, Broken)
+                if not any(rows[at].values())
             },
         )
 
@@ -57,12 +57,10 @@ def _flatten(
         name = prefix + inner
         leads_on = key(inner) and any(other.startswith(key(name)) for other in wanted)
         values = [row.get(inner) for row in rows] if leads_on else []
-        nested = dict in map(type, values)
-        if values and key(name) in wanted:
-            yield name, _strings(values)
-        elif not nested:
-            yield name, None
-        if nested:
+        kinds = set(map(type, values)) - {type(None)}
+        if kinds != {dict}:
+            yield name, _strings(values) if values and key(name) in wanted else None
+        if dict in kinds:
             objects = [value if isinstance(value, dict) else {} for value in values]
             yield from _flatten(objects, f"{name}.", wanted)
 

@@ -11,7 +11,9 @@ from seqrec_jobs.reading.limits import MAX_DEPTH, SHOWN_CHARS
 from seqrec_jobs.reading.text import line_blocks, too_long
 from seqrec_model.errors import SeqrecError
 
-OPENS_DOCUMENT = re.compile(r"\s*(\[|\{\s*\n)")
+REMARKS = r"(\s*+(//|#|```).*+)*+\s*+"
+OPENS_JSON = re.compile(REMARKS + r"(\{|\[\s*+[\[\]{])")
+OPENS_DOCUMENT = re.compile(REMARKS + r"(\[|\{\s*\n)")
 BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
 NOT_A_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[^"\[\]{}]+')
 TOO_DEEP = f"nested deeper than {MAX_DEPTH} levels"

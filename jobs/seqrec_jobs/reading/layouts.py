@@ -109,14 +109,15 @@ HEADERLESS = {
 
 COMPANIONS = {
     "spotify": re.compile(
-        r"(Playlist\d*|PlaylistInABottle|YourLibrary|Userdata|User(Address|Prompts|Attributes)"
+        r"(Playlist\d+|PlaylistInABottle|YourLibrary|Userdata|User(Address|Prompts|Attributes)"
         r"|Identity|Identifiers|Follow|Inferences|Marquee|Payments|Purchases|SearchQueries"
-        r"|Wrapped\d+|YourSoundCapsule|(Duo|Family)\w*|PodcastInteractivity\w*|MessageData"
+        r"|Wrapped\d+|YourSoundCapsule|DuoNewFamily|FamilyPlan|PodcastInteractivity\w*|MessageData"
         r"|CustomerServiceHistory\w*|VoiceInput\w*|AgentGateway|TasteProfile\w*)\.json"
     ),
     "listenbrainz": re.compile(r"user\.json|(feedback|pinned_recording)\.jsonl"),
 }
 """The files in a service's download that hold no listens."""
+MAY_BE_COMPANION = re.compile(r"(?!.*(history|endsong|listen|scrobble))\D.*\.jsonl?", re.IGNORECASE)
 
 NOT_A_PERSON = re.compile(
     r"""/(

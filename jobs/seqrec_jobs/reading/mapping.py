@@ -1,5 +1,6 @@
 """Decide which of a file's columns is which of ours, or say what is missing."""
 
+import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,11 +8,13 @@ from pathlib import PurePosixPath
 from shlex import quote
 from urllib.parse import unquote
 
-from seqrec_jobs.reading.layouts import COMPANIONS, LAYOUTS, NOT_A_PERSON, Layout
-from seqrec_jobs.reading.names import DURATIONS, EVENT_FLAGS, FIELDS, FLAGS, LENGTHS, key
+from seqrec_jobs.reading.layouts import COMPANIONS, LAYOUTS, MAY_BE_COMPANION, NOT_A_PERSON, Layout
+from seqrec_jobs.reading.names import DURATIONS, FIELDS, FLAGS, LENGTHS, key
 from seqrec_jobs.reading.settings import InputSettings
 from seqrec_jobs.reading.values import Column, literal
 from seqrec_model.errors import SeqrecError
+
+log = logging.getLogger("seqrec")
 
 LOOKS_LIKE = {
     "user_id": re.compile(
@@ -22,6 +25,13 @@ LOOKS_LIKE = {
     "played_at": re.compile(r"u?ts|when|.*(time|timestamp|date)|.*(ed|start)at|start(ed)?"),
 }
 """Names to suggest. They are never acted on."""
+OTHER_ID = re.compile(
+    r"(?!artist|album|release|track|recording|song|item|genre|play|listen_|event|row|country)"
+    r".+([_ .-](uu|gu)?id|(?-i:I[dD]))",
+    re.IGNORECASE,
+)
+"""A column that may name the listener, so that its file is not taken for one person's."""
+EVENT_FILES = ("likes", "unlikes", "dislikes", "undislikes", "downloads", "deletes")
 OF_PLAYS = (*DURATIONS, *LENGTHS, *FLAGS)
 
 
@@ -75,7 +85,7 @@ def listed(columns: Sequence[Column]) -> str:
 
 
 def understand(address: str, own: Sequence[Column], settings: InputSettings) -> Meaning | None:
-    """Return what a file's columns mean, or None for a tracks file that lies among the logs."""
+    """Return what a file's columns mean, or None for a file of other things among the logs."""
     columns = [*own, *_partitions(address, own)]
     given = own_names(settings)
     taken = set(map(key, given.values()))
@@ -88,16 +98,16 @@ def understand(address: str, own: Sequence[Column], settings: InputSettings) -> 
         if fields.keys() >= set(layout.needs):
             break
     else:
-        raise SeqrecError(
-            f"{address} is not a {settings.format} listening history. Its columns are: "
-            f"{listed(own)}.\n{_other_format(address, own, settings) or 'Leave it out of --input.'}"
-        )
+        _refuse_unless_companion(address, own, settings)
+        return None
     stem = key(PurePosixPath(address).name.split(".")[0])
-    if stem == "tracks" and fields.keys().isdisjoint(("played_at", "ended_at")):
+    if stem in ("tracks", "songs", "catalog", "catalogue") and fields.keys().isdisjoint(
+        ("played_at", "ended_at")
+    ):
         return None
     unused = [column for column in own if column.name and column not in fields.values()]
-    if stem[:-1] in EVENT_FLAGS and fields.keys().isdisjoint((*DURATIONS, *FLAGS, "event")):
-        fields["event"] = Column("the file's name", literal(stem[:-1]))  # likes.csv
+    if stem in EVENT_FILES and fields.keys().isdisjoint((*DURATIONS, *FLAGS, "event")):
+        fields["event"] = Column("the file's name", literal(stem[:-1]))
     problem = _problem(fields, unused, given)
     if problem:
         lack, advice = problem
@@ -107,10 +117,32 @@ def understand(address: str, own: Sequence[Column], settings: InputSettings) -> 
     return Meaning(layout, fields, tuple(column.name for column in unused))
 
 
-def is_companion(address: str, source_format: str) -> bool:
-    """Whether this is one of the files without listens in that service's download."""
-    pattern = COMPANIONS.get(source_format)
-    return bool(pattern and pattern.fullmatch(PurePosixPath(address).name))
+def companion_of(address: str) -> str | None:
+    """Name the service whose download has a file of this name that holds no listens."""
+    name = PurePosixPath(address).name
+    return next((service for service, names in COMPANIONS.items() if names.fullmatch(name)), None)
+
+
+def use_format(source_format: str) -> str:
+    return f"Read it with: --set input.format={source_format}"
+
+
+def _refuse_unless_companion(
+    address: str, columns: Sequence[Column], settings: InputSettings
+) -> None:
+    """Pass over JSON with no sign of listens in name or keys: downloads keep gaining files."""
+    layouts = (layout for layout in LAYOUTS if layout.format == settings.format)
+    lacking = min((_lacking(layout, layout.needs, columns) for layout in layouts), key=len)
+    other = _other_format(address, columns, settings)
+    name = PurePosixPath(address).name
+    if not other and len(lacking) > 1 and MAY_BE_COMPANION.fullmatch(name):
+        log.warning("%s holds no listening history, and is not read.", address)
+        return
+    raise SeqrecError(
+        f"{address} is not a {settings.format} listening history: it lacks "
+        f"{' and '.join(lacking)}. Its columns are: {listed(columns)}.\n"
+        + (other or "Export it again, or leave it out of --input.")
+    )
 
 
 def _problem(
@@ -122,10 +154,7 @@ def _problem(
         # A file of likes has none of the columns that describe a play.
         if name and ours not in has and not (events_only and ours in OF_PLAYS):
             return f"has no column {name!r}", f"Correct the setting input.columns.{ours}."
-    guesses = {
-        ours: next((column.name for column in unused if like.fullmatch(key(column.name))), "")
-        for ours, like in LOOKS_LIKE.items()
-    }
+    guesses = {ours: _guess(ours, unused) for ours in LOOKS_LIKE}
     lacking = {
         "played_at": has.isdisjoint(("played_at", "ended_at")),
         "track_id": "track_id" not in has and not has >= {"artist", "title"},
@@ -153,15 +182,26 @@ def _problem(
     return None
 
 
-def _other_format(address: str, columns: Sequence[Column], settings: InputSettings) -> str:
+def _guess(ours: str, unused: list[Column]) -> str:
+    names = [column.name for column in unused]
+    like = LOOKS_LIKE[ours].fullmatch
+    guesses = [name for name in names if like(key(name))]
+    if ours == "user_id":
+        guesses += [n for n in names if OTHER_ID.fullmatch(n) or like(key(n.split(".")[0]))]
+    return guesses[0] if guesses else ""
+
+
+def _lacking(layout: Layout, needs: Iterable[str], columns: Sequence[Column]) -> list[str]:
     keys = {key(column.name) for column in columns}
+    names = (layout.columns[need] for need in needs)
+    return [theirs[0] for theirs in names if keys.isdisjoint(map(key, theirs))]
+
+
+def _other_format(address: str, columns: Sequence[Column], settings: InputSettings) -> str:
     for layout in LAYOUTS:
-        needs = layout.needs or ("track_id", "played_at")
-        fits = all(not keys.isdisjoint(map(key, layout.columns[name])) for name in needs)
-        if layout.format != settings.format and (fits or is_companion(address, layout.format)):
-            return (
-                f"It looks like {layout.format}. Read it with: --set input.format={layout.format}"
-            )
+        fits = not _lacking(layout, layout.needs or ("track_id", "played_at"), columns)
+        if layout.format != settings.format and (fits or companion_of(address) == layout.format):
+            return f"It looks like {layout.format}. {use_format(layout.format)}"
     return ""
 
 

@@ -19,7 +19,7 @@ def trailing_ties(rows: pa.Table) -> int:
     """Count the last rows that share one time, a run which the next rows may continue."""
     times = np.asarray(pc.fill_null(rows["played_at"].cast(pa.int64()), 0))
     others = np.flatnonzero(times != times[-1])
-    return len(times) - 1 - int(others[-1]) if len(others) else 0
+    return len(times) - 1 - int(others[-1]) if len(others) else len(times)
 
 
 def reverse_ties(table: pa.Table, column: str) -> pa.Table:

@@ -9,10 +9,9 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqrec_jobs import files
 from seqrec_jobs.reading import order
 from seqrec_jobs.reading.layouts import HEADERLESS
-from seqrec_jobs.reading.mapping import Meaning, is_companion, understand, wanted_keys
+from seqrec_jobs.reading.mapping import Meaning, companion_of, understand, use_format, wanted_keys
 from seqrec_jobs.reading.names import EVENT_FLAGS
 from seqrec_jobs.reading.query import FUTURE, plays_query
 from seqrec_jobs.reading.settings import InputSettings
@@ -44,11 +43,11 @@ class Chunk:
 
 def read_plays(file: SourceFile, settings: InputSettings, *, now: datetime) -> Iterator[Chunk]:
     """Stream a file in order. Of plays with equal times, the one heard first comes first."""
-    is_tracks = (
-        settings.tracks and files.locate(settings.tracks)[1] == files.locate(file.address)[1]
-    )
-    if is_tracks or is_companion(file.address, settings.format):
+    service = companion_of(file.address)
+    if service == settings.format:
         return
+    if service == "spotify":
+        raise SeqrecError(f"{file.address} is part of a Spotify download. {use_format(service)}")
     backwards: bool | None = settings.newest_first or None
     for rows, meaning in _gather(_judge(file.address, settings, now)):
         chunk = _split(file.address, rows, meaning)
@@ -110,7 +109,7 @@ def _check_clock(connection: duckdb.DuckDBPyConnection, settings: InputSettings)
         raise SeqrecError(f"input.timezone is UTC or a name like Europe/Berlin, not {zone!r}.")
     try:
         if pattern:
-            connection.execute("SELECT try_strptime('', ?)", [pattern])
+            connection.execute("SELECT try_strptime('', ?)", [pattern]).fetchall()
     except duckdb.Error as error:
         raise SeqrecError(f"input.time_format is not a strptime pattern: {error}") from None
 
@@ -125,6 +124,9 @@ def _gather(
         if sum(map(len, held)) >= CHUNK_ROWS:
             rows = pa.Table.from_batches(held)
             cut = len(rows) - order.trailing_ties(rows)
+            if not cut and len(rows) < 3 * CHUNK_ROWS:
+                continue
+            cut = cut or len(rows)  # no real order lies in so long a run
             yield rows.slice(0, cut), meaning
             held = rows.slice(cut).to_batches()
     if sum(map(len, held)):

@@ -32,12 +32,6 @@ def plays_query(source: str, meaning: Meaning, settings: InputSettings, now: dat
     ignore = {
         "fault": f"fault IN ({literal(BLANK)}, {literal(NOT_A_ROW)})",
         "NULL": "fault IS NOT NULL",
-        literal(BLANK): " AND ".join(
-            f"{given[name].sql} IS NULL"
-            for name, column in meaning.fields.items()
-            if not column.sql.startswith("'")  # not what the path says
-        )
-        or "false",
         **{literal(why): rule.format(**as_text) for why, rule in meaning.layout.ignore.items()},
         "'event set to ignore'": "event = 'ignore'",
     }
@@ -105,7 +99,7 @@ def _typed(given: dict[str, Column], meaning: Meaning, settings: InputSettings) 
         if name in TIMES:
             typed[name] = values.as_time(column, zone, settings.time_format)
         elif name in NUMBERS:
-            typed[name] = values.as_number(column, whole=name in ("ms_played", "track_ms"))
+            typed[name] = values.as_number(column, in_ms=name in ("ms_played", "track_ms"))
         elif name in FLAGS:
             typed[name] = values.as_flag(column)
         else:

@@ -1,6 +1,7 @@
 """Read a file of requests."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,7 @@ NAMES = {
     key(name): name
     for name in ("user_id", "plays", "k", "profile", "track_id", "ms_played", "track_ms", *FLAGS)
 }
+WHOLE = re.compile(r"[0-9]{1,15}(\.0)?")
 EXAMPLE = '{"plays": [{"track_id": "t1"}]}'
 
 
@@ -70,7 +72,11 @@ def _fields(record: dict[str, Any]) -> dict[str, Any]:
         name = NAMES.get(key(given), given)
         if name in fields:
             raise ValueError(f"{name} is given twice, in two spellings")
-        fields[name] = _id(value) if name in ("user_id", "track_id") else value
+        if name in ("user_id", "track_id"):
+            value = _id(value)
+        elif name in ("k", "ms_played", "track_ms") and WHOLE.fullmatch(str(value)):
+            value = int(float(value))
+        fields[name] = value
     return fields
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -56,10 +56,8 @@ def find_files(path: str) -> list[SourceFile]:
     folder, pattern = (location, []) if _exists(info) else _split_glob(system, location)
     found: list[SourceFile] = []
     packed: list[SourceFile] = []
-    for entry in files.entries(scheme + folder, recursive=True):
-        parts = entry.path[len(folder) :].strip("/").split("/")
-        if entry.is_file and _is_data(parts) and _matches(pattern, parts):
-            (packed if PACKED.fullmatch(parts[-1]) else found).append(_source(scheme, entry))
+    for entry in _walk(scheme, folder, pattern):
+        (packed if PACKED.fullmatch(entry.base_name) else found).append(_source(scheme, entry))
     if not found:
         hint = f"It holds {packed[0].address}. {UNPACK}" if packed else "Check the path."
         raise SeqrecError(f"No data files found at {path}. {hint}")
@@ -89,6 +87,18 @@ def _split_glob(system: Any, location: str) -> tuple[str, list[str]]:
         if WILDCARD.search(part) and not _exists(system.get_file_info("/".join(parts[: at + 1]))):
             return "/".join(parts[:at]) or "/", parts[at:]
     return location, []
+
+
+def _walk(scheme: str, folder: str, pattern: Sequence[str]) -> Iterator[Any]:
+    """Give the data files that match, opening only the folders that can hold one."""
+    deep = not pattern or pattern[0] == "**"
+    for entry in files.entries(scheme + folder, recursive=deep):
+        parts = entry.path[len(folder) :].strip("/").split("/")
+        is_folder = entry.type.name == "Directory" and not NOT_DATA_FOLDER.fullmatch(parts[-1])
+        if entry.is_file and _is_data(parts) and _matches(pattern, parts):
+            yield entry
+        elif is_folder and not deep and fnmatchcase(parts[0], pattern[0]):
+            yield from _walk(scheme, entry.path, pattern[1:])
 
 
 def _matches(pattern: Sequence[str], parts: Sequence[str]) -> bool:

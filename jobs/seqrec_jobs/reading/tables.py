@@ -1,6 +1,5 @@
 """Present a file of any format to DuckDB as tables. Content decides the format, not the name."""
 
-import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -13,18 +12,20 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from seqrec_jobs import files
 from seqrec_jobs.reading import text
 from seqrec_jobs.reading.block import NESTED, Block
 from seqrec_jobs.reading.delimited import Header, delimited_blocks
 from seqrec_jobs.reading.json_columns import json_blocks
+from seqrec_jobs.reading.json_records import OPENS_JSON
 from seqrec_jobs.reading.names import key
 from seqrec_jobs.reading.sources import UNPACK
 from seqrec_jobs.reading.values import Column, literal
 from seqrec_model.errors import SeqrecError
 
-JSON_START = re.compile(r"(\s*+(//|#|```).*+)*+\s*+(\{|\[\s*+[\[\]{])")
+SECONDS_IN = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 FOREIGN = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\xfd7zXZ", b"7z\xbc\xaf"): UNPACK,
     (
@@ -50,7 +51,7 @@ def connect(address: str, **options: Any) -> Iterator[duckdb.DuckDBPyConnection]
     """Open a DuckDB that keeps to one thread, fetches nothing, and blames `address` on failure."""
     config = {
         "threads": 1,
-        "memory_limit": "1GB",
+        "memory_limit": "600MB",
         "temp_directory": "",
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
@@ -89,7 +90,7 @@ def read_tables(
         pieces = text.blocks(text.decode(stream, encoding))
         first = next(pieces, "")
         pieces = chain([first], pieces)
-        if JSON_START.match(first):
+        if OPENS_JSON.match(first):
             blocks = json_blocks(pieces, address, wanted)
         else:
             blocks = delimited_blocks(pieces, address, wanted, headerless, short_rows=short_rows)
@@ -116,9 +117,15 @@ def _parquet(connection: duckdb.DuckDBPyConnection, path: str, wanted: frozenset
     scan = f"read_parquet({literal(escape(path))}, hive_partitioning = false)"
     relation = connection.sql(f"FROM {scan}")
     aliases = [f"c{at}" for at in range(len(relation.columns))]
-    described = zip(relation.columns, aliases, relation.types, strict=True)
+    columns: list[Column] = []
+    for field, sql, kind in zip(pq.read_schema(path), aliases, relation.types, strict=True):
+        if pa.types.is_duration(field.type):  # DuckDB sees only the count, without its unit
+            seconds = f"{sql} * {SECONDS_IN[field.type.unit]}::DOUBLE"
+            columns.append(Column(field.name, f"try(to_seconds({seconds}))", "interval"))
+        else:
+            columns += _fields(field.name, sql, kind, wanted)
     return Table(
-        [column for triple in described for column in _fields(*triple, wanted)],
+        columns,
         f"SELECT *, row_number() OVER () AS line, NULL::VARCHAR AS fault, NULL::VARCHAR AS content "
         f"FROM {scan} AS file({', '.join(aliases)})",
     )

@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+from seqrec_jobs.reading.limits import MAX_ID_CHARS
+
+LONGEST_BYTES = 5 * MAX_ID_CHARS
+"""A longer value is cut at once, to a length that is still too long for an id."""
 SPACES = " \t\n\r\u00a0\u200b\u3000\ufeff"
 NO_VALUE = "('', 'null', 'none', 'nan', 'na', 'n/a', '#n/a', 'nat', '\\n', '-')"
 NUMERIC = frozenset(
@@ -14,6 +18,7 @@ ROUNDED = r"\d([.,]\d{1,5})?E\+\d\d"
 
 CLOCK = r"\d{4}[-/]\d\d?[-/]\d\d?[T ]\d\d?:\d\d(:\d\d(\.\d+)?)?"
 OFFSET = r"(Z|[+-](0\d|1[0-4])(:?[0-5]\d)?)"
+FULL_YEAR = r".*\d{4}.*"
 DAYS = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%Y", "%d.%m.%Y", "%Y-%m-%d")
 HOURS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
 SPELLINGS = [f"{day} {hour}" for day in DAYS for hour in HOURS]
@@ -50,7 +55,8 @@ def as_text(column: Column) -> str:
     elif column.type != "varchar":
         return f"{sql}::VARCHAR"
     plain = f"ascii({sql}) BETWEEN 33 AND 91 OR ascii({sql}) BETWEEN 93 AND 126"
-    return f"""CASE WHEN ({plain}) AND strlen({sql}) = length({sql})
+    return f"""CASE WHEN strlen({sql}) > {LONGEST_BYTES} THEN left({sql}, {MAX_ID_CHARS + 1})
+        WHEN ({plain}) AND strlen({sql}) = length({sql})
             AND ascii({sql}[-1]) > 32 THEN {sql}
         ELSE nullif(nullif(nfc_normalize(trim({sql}, '{SPACES}' || chr(0))), ''), '\\N') END"""
 
@@ -64,20 +70,24 @@ def is_given(column: Column) -> str:
     return f"({column.sql} IS NOT NULL)"
 
 
-def as_number(column: Column, *, whole: bool) -> str:
-    """A number. `1,500` is read only where it must be `whole`, and `1.500` only where not."""
+def as_number(column: Column, *, in_ms: bool) -> str:
+    """A number. Milliseconds are whole, so `1,500` is read only `in_ms`, and `1.500` elsewhere."""
     sql = column.sql
+    if column.type == "interval":
+        return f"epoch({sql}) * {1000 if in_ms else 1}"
     if column.type in NUMERIC:
         return f"CASE WHEN NOT isnan({sql}::DOUBLE) THEN {sql}::DOUBLE END"
     if column.type != "varchar":
         return "NULL::DOUBLE"
-    grouped = "[1-9]\\d{0,2}([, '\u00a0\u202f]\\d{3})+(\\.\\d+)?"
-    doubtful = r"[1-9]\d{0,2}\.\d{3}" if whole else r"[1-9]\d{0,2},\d{3}"
+    grouped = "[1-9]\\d{0,2}([, '\u00a0\u202f]\\d{3}){1,6}(\\.\\d+)?"
+    with_comma = r"(\d{1,20}|[1-9]\d{0,2}([.\pZ]\d{3}){1,6}),\d+"
+    doubtful = r"[1-9]\d{0,2}\.\d{3}" if in_ms else r"[1-9]\d{0,2},\d{3}"
     return f"""CASE WHEN {matches(sql, doubtful)} THEN NULL
         WHEN {matches(sql, NUMBER)} THEN try_cast({sql} AS DOUBLE)
         WHEN {matches(sql, grouped)} THEN regexp_replace({sql}, '[^0-9.]', '', 'g')::DOUBLE
-        WHEN {matches(sql, "[0-9]+,[0-9]+")} THEN try_cast(replace({sql}, ',', '.') AS DOUBLE)
-        WHEN {matches(sql, "[0-9.]+ ?%")} AND NOT {whole}
+        WHEN {matches(sql, with_comma)}
+            THEN replace(regexp_replace({sql}, '[^0-9,]', '', 'g'), ',', '.')::DOUBLE
+        WHEN {matches(sql, "[0-9.]+ ?%")} AND NOT {in_ms}
             THEN try_cast(rtrim({sql}, ' %') AS DOUBLE) END"""
 
 
@@ -92,15 +102,15 @@ def as_flag(column: Column) -> str:
 def as_time(column: Column, zone: str, pattern: str) -> str:
     """Milliseconds since 1970. `zone` is for times that name none."""
     sql = column.sql
-    if column.type == "timestamp with time zone":
-        return f"epoch_ms({sql})"
+    if column.type.startswith(("timestamp with time zone", "timestamptz")):
+        return f"try(epoch_ms({sql}::TIMESTAMPTZ))"
     if column.type.startswith("timestamp"):
         return _local(f"{sql}::TIMESTAMP", zone)
     if pattern:
         parsed = f"try_strptime({sql}::VARCHAR, {literal(pattern)})"
         own = f"epoch_ms({parsed})" if "%z" in pattern.lower() else _local(parsed, zone)
         return f"coalesce({own}, {as_time(column, zone, '')})"
-    if column.type in NUMERIC:
+    if column.type in NUMERIC - {"float"}:  # 32 bits hold a Unix time only to two minutes
         return _unix(f"{sql}::DOUBLE")
     if column.type != "varchar":
         return "NULL::BIGINT"
@@ -112,7 +122,8 @@ def as_time(column: Column, zone: str, pattern: str) -> str:
         (r"(:[\d.]+) ?(?:UTC|GMT)?([Z+-])", r"\1\2"),
     ):
         iso = f"regexp_replace({iso}, '{old}', '{new}')"
-    spelt = f"try_strptime(replace({sql}, ', ', ' '), {SPELLINGS})"
+    spaced = rf"regexp_replace({sql}, ',?\pZ+', ' ', 'g')"
+    spelt = f"CASE WHEN {matches(sql, FULL_YEAR)} THEN try_strptime({spaced}, {SPELLINGS}) END"
     unzoned = f"CASE WHEN {matches(iso, CLOCK)} THEN try_cast({iso} AS TIMESTAMP) END"
     return f"""CASE WHEN {matches(sql, CLOCK + "Z")} THEN epoch_ms(try_cast({sql} AS TIMESTAMP))
         WHEN {matches(sql, CLOCK)} THEN {_local(f"try_cast({sql} AS TIMESTAMP)", zone)}
