@@ -1,12 +1,15 @@
 """Turn a home, a settings file and `--set` overrides into checked settings."""
 
 import difflib
+import io
+import json
 import os
+import re
 import tomllib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -14,6 +17,7 @@ from seqrec_jobs.settings import Settings
 from seqrec_model.errors import SeqrecError
 
 SETTINGS_FILE = "seqrec.toml"
+MAX_SETTINGS_BYTES = 100_000
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,9 @@ def load_config(
 
 
 def parse_settings(values: dict[str, Any]) -> Settings:
+    """Check nested settings. A keyword, such as `LSTM`, may be in any letter case."""
     try:
-        return TypeAdapter(Settings).validate_python(values)
+        return TypeAdapter(Settings).validate_python(_fold_keywords(values, Settings))
     except ValidationError as error:
         raise SeqrecError("\n".join(_explain(problem) for problem in error.errors())) from None
 
@@ -64,9 +69,53 @@ def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        with path.open("rb") as stream:
+            content = stream.read(MAX_SETTINGS_BYTES + 1)
+        if len(content) > MAX_SETTINGS_BYTES:
+            raise ValueError(f"it is larger than the limit of {MAX_SETTINGS_BYTES:,} bytes")
+        text = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()
+        return _fold_keys(tomllib.loads(text), Settings)
+    except UnicodeError:
+        problem = "it is not Unicode text. Save it as UTF-8"
+    except RecursionError:
+        problem = "it is nested too deeply"
+    except tomllib.TOMLDecodeError as error:
+        numbers = re.findall(r"at line (\d+)", str(error))
+        lines = [text.split("\n")[int(number) - 1][:120] for number in numbers]
+        problem = ": ".join([f"it is not valid TOML. {error}", *map(repr, lines)])
     except (OSError, ValueError) as error:
-        raise SeqrecError(f"Cannot read the settings in {path}: {error}") from None
+        problem = str(error)
+    raise SeqrecError(f"Cannot read the settings in {path}: {problem}.")
+
+
+def _fold(name: str, section: Any) -> str:
+    return name.strip().lower().replace("-", "_") if is_dataclass(section) else name
+
+
+def _inner(section: Any, name: str) -> Any:
+    """Return the type of one entry of a section, or None where names are the user's to choose."""
+    return get_type_hints(section).get(name) if is_dataclass(section) else None
+
+
+def _fold_keys(values: dict[str, Any], section: Any) -> dict[str, Any]:
+    """Spell the names of settings our way, whatever their letter case."""
+    folded: dict[str, Any] = {}
+    for given, value in values.items():
+        name = _fold(given, section)
+        if name in folded:
+            raise ValueError(f"{name} is given twice, in two spellings")
+        folded[name] = (
+            _fold_keys(value, _inner(section, name)) if isinstance(value, dict) else value
+        )
+    return folded
+
+
+def _fold_keywords(value: Any, kind: Any) -> Any:
+    if isinstance(value, dict) and is_dataclass(kind):
+        return {name: _fold_keywords(inner, _inner(kind, name)) for name, inner in value.items()}
+    return (
+        value.strip().lower() if isinstance(value, str) and get_origin(kind) is Literal else value
+    )
 
 
 def _assign(values: dict[str, Any], override: str) -> None:
@@ -74,11 +123,13 @@ def _assign(values: dict[str, Any], override: str) -> None:
     if not equals:
         raise SeqrecError(f"--set takes key=value, such as train.epochs=3, not {override!r}.")
     *sections, name = key.strip().split(".")
-    for section in sections:
-        values = values.setdefault(section, {})
+    kind: Any = Settings
+    for given in sections:
+        section = _fold(given, kind)
+        values, kind = values.setdefault(section, {}), _inner(kind, section)
         if not isinstance(values, dict):
             raise SeqrecError(f"Unknown setting {key}: {section} is not a section.")
-    values[name] = value
+    values[_fold(name, kind)] = value
 
 
 def _explain(problem: Any) -> str:
