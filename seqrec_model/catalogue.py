@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqrec_model.arrays import Array
+from seqrec_model.arrays import Array, spans
 from seqrec_model.errors import RequestError
 from seqrec_model.vocabulary import UNKNOWN, Vocabulary, keys_of
 
@@ -57,13 +57,20 @@ class Catalogue:
         """
         indices = self.vocabulary.index(keys_of(names))
         for place in np.flatnonzero(indices == UNKNOWN) if len(self.named) else ():
-            key = keys_of([_fold(names[place])])[0]
-            tracks = self.named[
-                self.name_keys.searchsorted(key) : self.name_keys.searchsorted(key, "right")
-            ]
-            if len(tracks):
+            if len(tracks := self._called([names[place]])):
                 indices[place] = tracks[plays[tracks].argmax()]
         return indices
+
+    def find_all(self, names: list[str]) -> Array:
+        """Return every track that has one of these as its id or as its "artist - title"."""
+        indices = self.vocabulary.index(keys_of(names))
+        others = [names[place] for place in np.flatnonzero(indices == UNKNOWN)]
+        return np.append(indices[indices != UNKNOWN], self._called(others))
+
+    def _called(self, names: list[str]) -> Array:
+        keys = keys_of(map(_fold, names))
+        starts, ends = self.name_keys.searchsorted(keys), self.name_keys.searchsorted(keys, "right")
+        return self.named[spans(starts, ends - starts)]
 
     def in_genre(self, genre: str) -> Array:
         """Return the tracks that have this genre at any level, whatever its letter case."""

@@ -36,9 +36,9 @@ class ModelSettings:
 @dataclass(frozen=True)
 class FitSettings:
     epochs: int = setting(10, "Most passes over the plays before the holdout.", ge=1)
-    patience: int = setting(1, "Stop after this many epochs without a better holdout loss.", ge=1)
+    patience: int = setting(1, "Stop after this many epochs without a better holdout NDCG.", ge=1)
     fresh_epochs: int = setting(
-        3, "Passes over the newest plays: the holdout, or a warm start's changed sessions.", ge=1
+        3, "Passes over the newest plays: the holdout, or a warm start's changed sessions.", ge=0
     )
     replay: float = setting(
         1.0, "Older plays replayed in those passes, as a multiple of the newest.", ge=0

@@ -29,6 +29,14 @@ class Config:
     """Each `key=value` given with `--set`."""
 
     @property
+    def overridden(self) -> set[str]:
+        """The dotted keys that the overrides set."""
+        values: dict[str, Any] = {}
+        for override in self.overrides:
+            _assign(values, override)
+        return set(flatten(values))
+
+    @property
     def tables_root(self) -> str:
         return self.settings.storage.root or str(self.home / "tables")
 

@@ -86,3 +86,9 @@ def remove_folder(address: str) -> None:
     system, path = locate(address)
     with suppress(FileNotFoundError):
         system.delete_dir(path)
+
+
+def remove_file(address: str) -> None:
+    system, path = locate(address)
+    with suppress(FileNotFoundError):
+        system.delete_file(path)

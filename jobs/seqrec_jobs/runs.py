@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from seqrec_jobs import files
 from seqrec_jobs.config import Config, flatten
 from seqrec_jobs.settings import Settings
+from seqrec_jobs.stages import STAGES
 from seqrec_jobs.tables import Store, Table, key_of
 from seqrec_model.errors import SeqrecError
 
@@ -100,6 +101,11 @@ class Run:
     def table(self, stage: str) -> Table:
         """Return the table of a stage that makes one, and names it after itself."""
         return self.store.get(stage, self.record(stage)["key"])
+
+    def stage_seconds(self) -> dict[str, float]:
+        """Return the time of each stage that has run."""
+        found = {stage: files.read_bytes(self._address(stage)) for stage in STAGES}
+        return {stage: json.loads(text)["stage_seconds"] for stage, text in found.items() if text}
 
     def save(self, stage: str, record: Record) -> None:
         files.write_bytes(self._address(stage), json.dumps(record).encode())

@@ -27,13 +27,15 @@ from seqrec_model.training.optimizer import Optimizer
 from seqrec_model.training.step import Batch, prepare, take_step
 from seqrec_model.training.stream import Source
 from seqrec_model.training.team import CPU, Team
-from seqrec_model.training.validation import holdout_loss
+from seqrec_model.training.validation import validate
 from seqrec_model.vocabulary import Vocabulary
 
 log = logging.getLogger("seqrec")
 CHECK_EVERY = 200
 """Steps between looks at the loss, each of which makes the host wait for a GPU."""
 LOADERS = 6
+WATCHED = "holdout_ndcg_20"
+SHOWN = ("positive_loss", "negative_loss", WATCHED)
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Data:
 def fit(
     network: Network, data: Data, settings: FitSettings, team: Team, folder: Path, *, warm: bool
 ) -> Progress:
-    """Write `final` under `folder` and, unless `warm`, `holdout`: the network before the holdout.
+    """Write `networks/final` and, unless `warm`, `networks/holdout`, which has not seen that.
 
     Called again on the same folder, it goes on from the last checkpoint.
     """
@@ -62,7 +64,7 @@ def fit(
         _fit_older(Trainer(network, settings, team, checkpoints, progress), data)
         network.move(CPU)
         if team.leads:
-            save_network(network, folder / "holdout")
+            save_network(network, folder / "networks" / "holdout")
     if progress.older_epochs is None:
         progress.older_epochs = len(progress.curves)
 
@@ -75,20 +77,18 @@ def fit(
         replay = data.older.sample(settings.replay * data.fresh.plays, trainer.rng("replay"))
         trainer.finish_pass(trainer.run_pass(data.fresh + replay, "newest plays"))
     if team.leads:
-        save_network(network, folder / "final")
+        save_network(network, folder / "networks" / "final")
     return progress
 
 
 def _fit_older(trainer: "Trainer", data: Data) -> None:
-    progress, settings = trainer.progress, trainer.settings
+    progress, settings, team = trainer.progress, trainer.settings, trainer.team
     if progress.checkpoint:
         trainer.checkpoints.restore(progress.checkpoint, trainer.tensors)
     while len(progress.curves) < min(settings.epochs, progress.best_epoch + settings.patience):
         curve = trainer.run_pass(data.older, "older plays")
-        loss = trainer.team.leaders(holdout_loss(trainer.network, data.fresh, trainer.team.device))
-        if loss is not None:
-            curve["holdout_loss"] = loss
-        best = loss is None or all(loss < earlier["holdout_loss"] for earlier in progress.curves)
+        curve |= team.leaders(validate(trainer.network, data.fresh) if team.leads else {})
+        best = WATCHED not in curve or all(curve[WATCHED] > c[WATCHED] for c in progress.curves)
         if best:
             progress.best_epoch = len(progress.curves) + 1
         trainer.finish_pass(curve, best=best)
@@ -151,9 +151,7 @@ class Trainer:
         progress.step, progress.totals = 0, Progress().totals
         self.checkpoints.save(progress, self.tensors, best=best)
         if self.team.leads:
-            losses = ", ".join(
-                f"{key.replace('_', ' ')} {value:.3f}" for key, value in curve.items()
-            )
+            losses = ", ".join(f"{key} {curve[key]:.3f}" for key in SHOWN if key in curve)
             speed = progress.events / progress.seconds
             log.info("Epoch %d: %s; %s events/s", len(progress.curves), losses, f"{speed:,.0f}")
 

@@ -1,26 +1,47 @@
-"""The figure that early stopping watches."""
+"""The figure that early stopping watches.
+
+It is NDCG, not the loss: on real logs the holdout loss is lowest after one epoch, as the network
+grows too sure of itself, while its rankings go on improving for several more.
+"""
+
+import copy
 
 import numpy as np
-import torch
 
+from seqrec_model.evaluation.metrics import K, per_case
+from seqrec_model.feedback import is_positive
 from seqrec_model.network import Network
-from seqrec_model.settings import FitSettings
-from seqrec_model.training.step import prepare
 from seqrec_model.training.stream import Source
-from seqrec_model.training.team import Team
+from seqrec_model.training.team import CPU
 
-PLAYS = 50_000
+PLAYS, CASES = 40_000, 6000
 
 
-@torch.no_grad()
-def holdout_loss(network: Network, holdout: Source, device: torch.device) -> float | None:
-    """Return the mean -log P of a fixed sample of positive plays of known tracks, if any."""
-    rng, team = np.random.default_rng(0), Team(device)
-    total = count = 0.0
-    for sessions in holdout.sample(PLAYS, rng).batches(network.vocabulary, 4096, rng):
-        batch = prepare(network, sessions, FitSettings(), team, rng)
-        states, _ = network.encoder(network.embedding.weight[batch.tracks], batch.feedback)
-        log_probs, _ = network.output.score(states.flatten(0, 1)[batch.places], batch.plan)
-        total -= float(log_probs @ batch.kinds[0])
-        count += float(batch.kinds[0].sum())
-    return total / count if count else None
+def validate(network: Network, holdout: Source) -> dict[str, float]:
+    """Score a fixed sample of the holdout's positive plays of known tracks, if there are any."""
+    rng = np.random.default_rng(0)
+    sessions = next(holdout.sample(PLAYS, rng).buffers(network.vocabulary, rng), None)
+    if sessions is None:
+        return {}
+    is_case = is_positive(sessions.feedback)
+    is_case[sessions.offsets[:-1]] = False
+    cases = rng.permutation(np.flatnonzero(is_case))[:CASES]
+    if not len(cases):
+        return {}
+    if network.embedding.weight.is_cuda:  # the search runs on the CPU
+        network = _copy_on_cpu(network)
+    states, ranks, loss = network.hidden_states(sessions), [], 0.0
+    for play in cases:
+        state, target = states[play - 1], sessions.tracks[play : play + 1]
+        ranks.append(next(iter(np.flatnonzero(network.output.top(state, K)[0] == target) + 1), 0))
+        loss -= network.output.log_probs(state, target)[0] / len(cases)
+    means = {f"holdout_{name}": float(v.mean()) for name, v in per_case(np.array(ranks)).items()}
+    return {"holdout_loss": float(loss)} | means
+
+
+def _copy_on_cpu(network: Network) -> Network:
+    tables = {id(table): copy.copy(table) for table in network.tables.values()}
+    shared = {id(part): part for part in (network.tree, network.vocabulary, network.popularity)}
+    twin = copy.deepcopy(network, tables | shared)
+    twin.move(CPU)
+    return twin

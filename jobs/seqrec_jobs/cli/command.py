@@ -1,8 +1,9 @@
 """What a command is."""
 
-from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 from seqrec_jobs.config import Config
@@ -28,3 +29,20 @@ def input_arguments(parser: ArgumentParser) -> None:
     """Add `--input` and `--tracks`, which `main` turns into settings."""
     parser.add_argument("--input", metavar="PATH", help="a file, folder or glob, local or s3://")
     parser.add_argument("--tracks", metavar="FILE", help="titles, artists and genres")
+
+
+def day(text: str) -> date:
+    """The type of a date argument."""
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a date such as 2024-12-11") from None
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    """Align cells under the first row. Control characters in them never reach the terminal."""
+    cells = [
+        ["".join(c if c.isprintable() else " " for c in str(cell)) for cell in row] for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

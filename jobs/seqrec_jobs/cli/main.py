@@ -15,9 +15,15 @@ from seqrec_jobs.cli.command import Command
 from seqrec_jobs.config import Config, load_config
 from seqrec_model.errors import SeqrecError
 
-MODULES = ("preview", "stack")
+MODULES = ("running", "answering", "stack", "managing", "preview", "synth", "stages")
 """The modules of this package that have `COMMANDS`, in the order of `--help`."""
 
+ENVIRONMENT = {
+    # torch's idle threads spin for milliseconds by default. Beside one other busy process, that
+    # makes training tens of times slower.
+    "GOMP_SPINCOUNT": "3000",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
 EXTRAS = {
     "pyspark": "spark",
     "duckdb": "read",
@@ -27,7 +33,6 @@ EXTRAS = {
     "tomli_w": "airflow",
     "matplotlib": "train",
     "psutil": "train",
-    "scipy": "train",
     "boto3": "s3",
 }
 
@@ -54,6 +59,8 @@ def build_parser() -> ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = build_parser().parse_args(argv)
+    for name, value in ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
     log = logging.getLogger("seqrec")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)

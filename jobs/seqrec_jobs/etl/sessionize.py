@@ -76,7 +76,9 @@ def sessionize(run: Run) -> Record:
     work = partial(_sessionize_day, run.store, gap_ms, listen_seconds)
     Cluster(settings).map("Sessionize days", work, missing)
     outside = sum(given.rows for day, given in inputs.items() if day not in keys)
-    return {"days": keys, "days_done": len(missing), "outside_window": outside}
+    duplicates = sum(run.store.get("sessionize", key).facts["duplicates"] for key in keys.values())
+    counts = {"days_done": len(missing), "outside_window": outside, "duplicates": duplicates}
+    return {"days": keys} | counts
 
 
 def read_pieces(pieces: list[Piece]) -> Columns:

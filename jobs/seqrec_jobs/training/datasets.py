@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,9 @@ from seqrec_model.arrays import Array
 from seqrec_model.blend.counts import Counts
 from seqrec_model.blend.neighbours import Neighbours
 from seqrec_model.catalogue import LABELS, Catalogue
+from seqrec_model.evaluation.cases import Holdout
+from seqrec_model.model import Model
+from seqrec_model.network import Network
 from seqrec_model.sessions import Sessions
 from seqrec_model.vocabulary import Vocabulary
 
@@ -33,6 +37,24 @@ class Dataset:
     @cached_property
     def catalogue(self) -> Catalogue:
         return Catalogue.of(self._tracks("key", "track_id", *LABELS))
+
+    @cached_property
+    def keys(self) -> Vocabulary:
+        """The catalogue's, without its labels."""
+        return Vocabulary(self._tracks("key")["key"].to_numpy())
+
+    def sequences(self, role: str) -> list[Path]:
+        """Return local files of the `older` or the `fresh` kept sessions."""
+        return sorted(self.run.store.local(self.table, f"sequences/{role}").glob("*.parquet"))
+
+    def model(self, network: Network, period: str) -> Model:
+        """Put a network together with the counts of the plays that it was trained on."""
+        rows, counts = network.vocabulary.index(self.keys.keys), self.counts(period)
+        about = {
+            "as_of": str(self.run.as_of),
+            "listen_seconds": self.run.settings.feedback.listen_seconds,
+        }
+        return Model(network, self.catalogue, counts, rows, self.neighbours(period), about=about)
 
     def vocabulary(self, period: str) -> tuple[Vocabulary, Array]:
         """Return the network's tracks and their popularity: positive kept plays, plus one."""
@@ -53,10 +75,10 @@ class Dataset:
     def profiles(self, period: str) -> Profiles:
         return Profiles(self.table, period)
 
-    def cases(self, name: str) -> tuple[Sessions, list[str]]:
-        """Return the `holdout` or `sample` sessions, with keys for tracks, and their listeners."""
+    def cases(self, name: str) -> Holdout:
+        """Return the sessions of the `holdout`, or of the `sample` kept back for promotion."""
         table = pa.concat_tables(file.read() for file in self._parts(f"cases/{name}"))
-        return Sessions.from_arrow(table), table["user_id"].to_pylist()
+        return Holdout(Sessions.from_arrow(table), table["user_id"].to_pylist())
 
     def _tracks(self, *columns: str) -> pa.Table:
         return files.open_parquet(self.table.file("catalogue.parquet")).read(list(columns))

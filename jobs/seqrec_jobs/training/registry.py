@@ -16,8 +16,6 @@ from seqrec_jobs.tables import Store, publish_folder
 from seqrec_model.errors import SeqrecError
 
 CHAMPION, PREVIOUS = "champion", "previous"
-BUNDLE = "artifacts/bundle"
-"""Where an MLflow model keeps the folder that `Recommender.load` opens."""
 FORMAT = 1
 ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
@@ -64,7 +62,7 @@ class Registry:
         """Open the store. Unless `create` is off, make it and its experiment if they are new."""
         self.config, settings = config, config.settings.mlflow
         self.name, self.uri = settings.model_name, config.tracking_uri
-        if not (create or settings.tracking_uri or (config.home / "mlflow.db").exists()):
+        if not (create or self.exists(config)):
             raise SeqrecError(f"{config.home} has no model yet. Make one: seqrec run --input PATH")
         # Processes that open a new SQLite store together break it for good.
         with self.lock("mlflow"):
@@ -77,6 +75,10 @@ class Registry:
                     place = Path(place).expanduser().absolute().as_uri()
                 found = self.client.get_experiment(self.client.create_experiment(self.name, place))
         self.experiment_id: str = found.experiment_id if found else ""
+
+    @staticmethod
+    def exists(config: Config) -> bool:
+        return bool(config.settings.mlflow.tracking_uri) or (config.home / "mlflow.db").exists()
 
     def lock(self, name: str) -> FileLock:
         """A lock among this home's processes, which the system frees if its holder dies."""

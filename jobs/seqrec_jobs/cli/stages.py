@@ -1,0 +1,65 @@
+"""One command per stage, as the DAG calls them."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import fields
+from functools import partial
+
+from seqrec_jobs.cli.command import Command, Result, day, input_arguments
+from seqrec_jobs.config import Config, flatten
+from seqrec_jobs.stages import STAGES
+
+BULKY = ("keys", "days.", "curves", "systems.", "metrics.")
+
+
+def promote_argument(parser: ArgumentParser) -> None:
+    help_ = "let it be champion although its overrides depart from the champion's settings"
+    parser.add_argument("--promote", action="store_true", help=help_)
+
+
+def _arguments(name: str, parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--as-of",
+        type=day,
+        required=name != "promote",
+        metavar="DATE",
+        help="use plays before DATE 00:00 UTC",
+    )
+    parser.add_argument("--run-id", default="", metavar="TEXT", help="the same for a run's stages")
+    input_arguments(parser)
+    if name in ("ingest", "sessionize"):
+        parser.add_argument("--reprocess", action="store_true", help="redo unchanged input too")
+    if name == "train":
+        parser.add_argument("--node-rank", type=int, default=0, metavar="N", help="of train.nodes")
+    if name == "promote":
+        parser.add_argument(
+            "version", nargs="?", help="set the champion by hand; `previous` rolls back"
+        )
+        parser.add_argument("--release", action="store_true", help="end a rollback's hold")
+        parser.add_argument("--scheduled", action="store_true", help="apply the data check")
+        promote_argument(parser)
+
+
+def _run(name: str, config: Config, args: Namespace) -> Result:
+    if name == "promote" and (args.version or args.release or not args.as_of):
+        from seqrec_jobs.cli.managing import promote_by_hand
+
+        return promote_by_hand(config, args)
+    from seqrec_jobs.etl.cluster import stop_spark
+    from seqrec_jobs.pipeline import run_stage
+    from seqrec_jobs.runs import Options, Run
+
+    given = {field.name: vars(args)[field.name] for field in fields(Options) if field.name in args}
+    try:
+        record = run_stage(Run(config, args.as_of, args.run_id, Options(**given)), name)
+    finally:
+        stop_spark()
+    lines = [
+        f"{key}: {value}" for key, value in flatten(record).items() if not key.startswith(BULKY)
+    ]
+    return Result(record, "\n".join(lines))
+
+
+COMMANDS = [
+    Command(name, f"Stage: {stage.help}", partial(_run, name), partial(_arguments, name))
+    for name, stage in STAGES.items()
+]

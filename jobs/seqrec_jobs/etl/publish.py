@@ -1,0 +1,86 @@
+"""Write every active listener's next tracks and playlist, from the champion, to Parquet."""
+
+from datetime import timedelta
+from functools import partial
+
+import pyarrow as pa
+
+from seqrec_jobs import files
+from seqrec_jobs.config import Config
+from seqrec_jobs.etl.cluster import Cluster
+from seqrec_jobs.etl.columns import part_name
+from seqrec_jobs.profiles import Profiles
+from seqrec_jobs.runs import DAY_MS, Record, Run
+from seqrec_model.errors import SeqrecError
+from seqrec_model.feedback import Feedback
+
+SEED_PLAYS = 20
+GROUPS_PER_TASK = 64
+TRACKS = pa.list_(pa.struct([("track_id", pa.string()), ("score", pa.float32())]))
+SCHEMA = pa.schema(
+    [
+        ("user_id", pa.string()),
+        ("tracks", TRACKS),
+        ("playlist", TRACKS),
+        ("model_version", pa.int32()),
+    ]
+)
+FLAGS = {
+    Feedback.LIKE: "liked",
+    Feedback.DOWNLOAD: "downloaded",
+    Feedback.SKIP: "skipped",
+    Feedback.DELETE: "deleted",
+}
+
+
+def publish(run: Run) -> Record:
+    settings = run.settings.publish
+    if not settings.path:
+        raise SeqrecError("Say where to write with --set publish.path=FOLDER.")
+    version = run.registry.champion_before(run.as_of + timedelta(days=1))
+    if version is None:
+        raise SeqrecError(f"There is no champion for {run.as_of} to publish from.")
+    dataset = run.store.get("dataset", version.dataset)
+    profiles, tasks = Profiles(dataset), []
+    for address in map(profiles.address, range(profiles.parts)):
+        groups = range(files.open_parquet(address).num_row_groups)
+        tasks += [(address, groups[g : g + GROUPS_PER_TASK]) for g in groups[::GROUPS_PER_TASK]]
+    parent = settings.path if settings.path.startswith(files.S3) else files.locate(settings.path)[1]
+    folder = f"{parent.rstrip('/')}/{run.as_of}-v{version.number}"
+    # A profile's ages count back from the newest play that its model saw.
+    oldest_minutes = (
+        dataset.facts["newest_ms"] - (run.days.stop - settings.active_days) * DAY_MS
+    ) / 60_000
+    work = partial(_write, run.config, version.number, folder, oldest_minutes)
+    listeners = sum(Cluster(run.settings).map("Publish", work, list(enumerate(tasks))))
+    files.write_bytes(f"{folder}/_SUCCESS", b"")
+    return {"folder": folder, "listeners": listeners, "version": version.number}
+
+
+def _write(
+    config: Config,
+    version: int,
+    folder: str,
+    oldest_minutes: float,
+    task: tuple[int, tuple[str, range]],
+) -> int:
+    import torch
+
+    from seqrec_jobs.training.models import open_model
+
+    torch.set_num_threads(1)
+    part, (address, groups) = task
+    recommender, settings, rows = open_model(config, version), config.settings.publish, []
+    for profile in files.open_parquet(address).read_row_groups(list(groups)).to_pylist():
+        if not profile["track_ids"] or profile["age_minutes"][-1] > oldest_minutes:
+            continue
+        session = recommender.session(profile=profile)
+        last = zip(
+            profile["track_ids"][-SEED_PLAYS:], profile["feedback"][-SEED_PLAYS:], strict=True
+        )
+        session.play(*({"track_id": t} | ({FLAGS[kind]: True} if kind else {}) for t, kind in last))
+        tracks, playlist = session.recommend(settings.k), session.playlist(settings.playlist_length)
+        row = profile["user_id"], tracks["tracks"], playlist["tracks"], version
+        rows.append(dict(zip(SCHEMA.names, row, strict=True)))
+    files.write_parquet(f"{folder}/{part_name(part)}", pa.Table.from_pylist(rows, SCHEMA))
+    return len(rows)

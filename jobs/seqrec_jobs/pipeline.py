@@ -1,0 +1,65 @@
+"""The stages in order. A stage's task, command, module and function share its name."""
+
+import logging
+import time
+import uuid
+from datetime import date, timedelta
+from importlib import import_module
+
+from seqrec_jobs.config import Config
+from seqrec_jobs.etl.cluster import Cluster, stop_spark
+from seqrec_jobs.leases import holders, lease
+from seqrec_jobs.runs import Options, Record, Run, time_of
+from seqrec_jobs.stages import STAGES
+from seqrec_jobs.tables import Store
+from seqrec_model.errors import SeqrecError
+
+log = logging.getLogger("seqrec")
+
+
+def run_stage(run: Run, name: str, started: float | None = None) -> Record:
+    started = started or time.monotonic()
+    with lease(run.store, name):
+        while "prune" in holders(run.store):
+            time.sleep(1)
+        log.info("[%s] %s", name, STAGES[name].help)
+        record: Record = getattr(import_module(f"seqrec_jobs.{STAGES[name].package}.{name}"), name)(
+            run
+        )
+        record["stage_seconds"] = round(time.monotonic() - started, 2)
+        if run.options.node_rank == 0:
+            run.save(name, record)
+    return record
+
+
+def run_stages(config: Config, as_of: date | None, options: Options, last: str) -> Run:
+    """Run from `ingest` to the stage `last`. By default, `as_of` is the day after the newest play."""
+    if config.settings.train.nodes > 1:
+        raise SeqrecError(
+            "Several train.nodes need the DAG, or `seqrec train --node-rank N` on each."
+        )
+    if config.settings.train.device == "cuda":  # say so now, not after the Spark stages
+        from seqrec_model.training.team import device_type
+
+        device_type(config.settings.train)
+    names, started = list(STAGES), time.monotonic()
+    try:
+        run = Run(config, as_of or _day_after_newest_play(config), uuid.uuid4().hex, options)
+        for name in names[: names.index(last) + 1]:
+            if STAGES[name].package != "etl":
+                stop_spark()
+            run_stage(run, name, started if name == "ingest" else None)
+    finally:
+        stop_spark()
+    return run
+
+
+def _day_after_newest_play(config: Config) -> date:
+    from seqrec_jobs.etl.ingest import describe, ingested
+
+    with lease(Store.of(config), "ingest"):
+        found = describe(ingested(config, Cluster(config.settings))[0])
+    if found["newest"] is None:
+        rows = f"{found['rows']:,} rows, but none is a play" if found["rows"] else "no rows"
+        raise SeqrecError(f"No plays in {config.settings.input.path}: it has {rows}.")
+    return time_of(found["newest"]).date() + timedelta(days=1)

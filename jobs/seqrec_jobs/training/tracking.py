@@ -1,0 +1,95 @@
+"""What a run looks like in MLflow: settings, funnel, lineage, curves, metrics and plots."""
+
+import json
+import time
+from typing import Any
+
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
+
+from seqrec_jobs.config import flatten
+from seqrec_jobs.runs import Run, day_of, recipe
+from seqrec_jobs.tables import Table, key_of
+from seqrec_jobs.training.plots import figures_of
+
+COMPARED = ("hit_rate_20", "mrr_20", "ndcg_20", "coverage_20", "skipped_hit_rate_20")
+"""Logged for every system. The rest of each one's figures is in `evaluation.json`."""
+
+
+def log_run(run: Run, evaluation: Table) -> str:
+    """Return the id of the MLflow run for this evaluation, logging it unless it has been."""
+    registry, client = run.registry, run.registry.client
+    key = key_of(evaluation.key, run.as_of, run.options.sweep)
+    with registry.lock("tracking"):
+        for earlier in client.search_runs([registry.experiment_id], f"tags.key = '{key}'"):
+            if earlier.info.status == "FINISHED":
+                return str(earlier.info.run_id)
+            client.delete_run(earlier.info.run_id)  # left half-written by a kill
+        run_id = str(
+            client.create_run(
+                registry.experiment_id, tags={"key": key}, run_name=_name(run)
+            ).info.run_id
+        )
+        _fill(run, evaluation, run_id)
+        client.set_terminated(run_id)
+    return run_id
+
+
+def log_metrics(run: Run, run_id: str, values: dict[str, float], step: int = 0) -> None:
+    now = int(time.time() * 1000)
+    run.registry.client.log_batch(
+        run_id, [Metric(k, float(v), now, step) for k, v in values.items()]
+    )
+
+
+def _name(run: Run) -> str:
+    if run.options.name:
+        return run.options.name
+    kind = "warm start" if run.record("dataset")["parent"] else "full build"
+    shaping = [
+        given for given in run.config.overrides if given.split("=")[0] in recipe(run.settings)
+    ]
+    return " ".join([str(run.as_of), kind, *shaping])[:200]
+
+
+def _fill(run: Run, evaluation: Table, run_id: str) -> None:
+    client, facts = run.registry.client, evaluation.facts
+    source, dataset, trained = (run.record(stage) for stage in ("ingest", "dataset", "train"))
+    tags = {
+        "as_of": run.as_of,
+        "start": f"version {dataset['parent']}" if dataset["parent"] else "from nothing",
+        "why": dataset["reason"],
+        "blend": facts["blend"],
+        "scored": facts["scored"],
+        "device": f"{trained['processes']} x {trained['device']}, {trained['precision']}",
+    } | ({"sweep": run.options.sweep} if run.options.sweep else {})
+    params = [Param(name, str(value)) for name, value in recipe(run.settings).items()]
+    client.log_batch(run_id, params=params, tags=[RunTag(k, str(v)) for k, v in tags.items()])
+
+    compared = {
+        f"compare.{system}.{name}": figures[name]
+        for system, figures in facts["systems"].items()
+        for name in COMPARED
+        if name in figures
+    }
+    speed = {"events_per_second": trained["events"] / max(trained["seconds"], 1e-9)}
+    numbers = {name: value for name, value in trained.items() if isinstance(value, int | float)}
+    counts = flatten({"funnel": dataset["funnel"], "train": numbers | speed})
+    log_metrics(run, run_id, facts["metrics"] | compared | counts)
+    for epoch, curve in enumerate(trained["curves"], start=1):
+        log_metrics(run, run_id, flatten({"epoch": curve}), epoch)
+
+    where = json.dumps({"uri": run.settings.input.path})
+    plays = Dataset("plays", dataset["key"], "local", where, profile=json.dumps(dataset["funnel"]))
+    client.log_inputs(run_id, [DatasetInput(plays, [InputTag("mlflow.data.context", "training")])])
+    lineage: dict[str, Any] = {
+        "files": {key: run.store.get("ingest", key).facts["source"] for key in source["keys"]},
+        "days": {
+            str(day_of(int(day))): key for day, key in run.record("sessionize")["days"].items()
+        },
+        "tables": {stage: run.record(stage)["key"] for stage in ("dataset", "tree", "train")},
+        "parent_version": dataset["parent"],
+    }
+    client.log_dict(run_id, lineage, "lineage.json")
+    client.log_dict(run_id, facts["systems"], "evaluation.json")
+    for name, figure in figures_of(facts["systems"], trained["curves"], dataset["funnel"]).items():
+        client.log_figure(run_id, figure, f"plots/{name}.png")

@@ -1,0 +1,71 @@
+"""Fit the ranker on holdout cases, with a network and counts that have not seen the holdout."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from seqrec_model.blend.evidence import NO_HISTORY
+from seqrec_model.blend.ranker import Ranker
+from seqrec_model.evaluation.cases import Case
+from seqrec_model.model import Model
+from seqrec_model.training.step import two_part_loss
+
+MIN_EXAMPLES = 300
+ANONYMOUS_SHARE = 0.15
+"""Cases fitted without their profile, so that the ranker also serves unknown listeners."""
+EPOCHS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 4, 64, 0.004, 0.05
+
+
+@dataclass(frozen=True)
+class Example:
+    features: Tensor
+    """[candidates, FEATURES], in half precision to save memory."""
+    target: int
+    positive: bool
+
+
+def examples_of(model: Model, cases: Iterable[Case], seed: int) -> list[Example]:
+    """Keep the cases whose pool holds the target: the others say nothing about order."""
+    rng, examples = np.random.default_rng(seed), []
+    for query, target, positive, *_ in cases:
+        if target < 0 or not len(query.tracks):
+            continue
+        anonymous = rng.random() < ANONYMOUS_SHARE
+        pool = model.pool(query._replace(history=NO_HISTORY) if anonymous else query)
+        for place in np.flatnonzero(pool.tracks == target):
+            examples.append(Example(torch.from_numpy(pool.features).half(), place, positive))
+    return examples
+
+
+def fit_ranker(examples: list[Example], negative_weight: float, seed: int) -> Ranker | None:
+    """Return None if there is too little to fit on."""
+    if sum(example.positive for example in examples) < MIN_EXAMPLES:
+        return None
+    rng = np.random.default_rng(seed)
+    some = examples[:: 1 + len(examples) // 2000]
+    ranker = Ranker.untrained(torch.cat([example.features for example in some]).float(), seed)
+    parameters = [parameter.requires_grad_() for parameter in ranker.parameters]
+    optimizer = torch.optim.AdamW(parameters, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+    steps = max(EPOCHS * len(examples) // BATCH, 200)
+    order = np.concatenate(
+        [rng.permutation(len(examples)) for _ in range(1 + steps * BATCH // len(examples))]
+    )
+    for step in range(steps):
+        batch = [examples[place] for place in order[step * BATCH : (step + 1) * BATCH]]
+        optimizer.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 20, 1 - step / steps)
+        logits = ranker.logits(torch.cat([example.features for example in batch]).float())
+        sizes = torch.tensor([len(example.features) for example in batch])
+        real = torch.arange(int(sizes.max())) < sizes[:, None]
+        padded = torch.full(real.shape, -torch.inf).masked_scatter(real, logits)
+        targets = torch.tensor([example.target for example in batch])
+        positive = torch.tensor([bool(example.positive) for example in batch])
+        log_probs = -F.cross_entropy(padded, targets, reduction="none")
+        losses = two_part_loss(log_probs, torch.stack([positive, ~positive]), negative_weight)
+        optimizer.zero_grad()
+        (losses.sum() / BATCH).backward()
+        optimizer.step()
+    return Ranker({name: weight.detach() for name, weight in ranker.weights.items()})

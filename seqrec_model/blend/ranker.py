@@ -1,0 +1,50 @@
+"""A small network that scores each candidate from its features."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from seqrec_model.arrays import Array
+from seqrec_model.blend.features import FEATURES
+
+WIDTHS = (FEATURES, 96, 32, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranker:
+    weights: dict[str, Tensor]
+
+    @classmethod
+    def untrained(cls, examples: Tensor, seed: int) -> "Ranker":
+        """Start at random, with the features standardised as in `examples` [rows, FEATURES]."""
+        generator, spread = torch.Generator().manual_seed(seed), examples.std(0)
+        # A feature that never varied was never learnt, so it must not count when it does vary.
+        weights = {"mean": examples.mean(0), "scale": (spread > 1e-6) / spread.clamp(min=0.05)}
+        for layer, shape in enumerate(zip(WIDTHS[1:], WIDTHS, strict=False)):
+            weights[f"weight{layer}"] = torch.randn(shape, generator=generator) / math.sqrt(
+                shape[1]
+            )
+            weights[f"bias{layer}"] = torch.zeros(shape[0])
+        return cls(weights)
+
+    @property
+    def parameters(self) -> list[Tensor]:
+        return [value for name, value in self.weights.items() if name[-1].isdigit()]
+
+    def logits(self, features: Tensor) -> Tensor:
+        """[..., FEATURES] to [...]"""
+        w = self.weights
+        hidden = (features - w["mean"]) * w["scale"]
+        for layer in range(len(WIDTHS) - 1):
+            hidden = F.linear(
+                hidden.relu() if layer else hidden, w[f"weight{layer}"], w[f"bias{layer}"]
+            )
+        return hidden[..., 0]
+
+    def log_probs(self, features: Array) -> Array:
+        """Return each candidate's log probability of being next, given that one of them is."""
+        return self.logits(torch.from_numpy(features)).log_softmax(0).numpy().astype(np.float64)

@@ -1,0 +1,1 @@
+"""Scoring models on sessions that they have not seen."""

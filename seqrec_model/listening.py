@@ -1,0 +1,154 @@
+"""A session in progress: each play costs one step of the network."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NotRequired, TypeAlias, TypedDict, Unpack
+
+import numpy as np
+
+from seqrec_model.arrays import Array
+from seqrec_model.blend.evidence import History
+from seqrec_model.choosing import Filter, choose
+from seqrec_model.encoder import State
+from seqrec_model.feedback import NO_DURATION, Feedback, Flag, classify
+from seqrec_model.model import NOTHING, Model, Query, Ranking
+from seqrec_model.requests import Play, Wishes, checked
+from seqrec_model.vocabulary import UNKNOWN
+
+PLAYLIST_PER_ARTIST = 3
+PLAYLIST_CHOICES = 50
+"""A sampled playlist draws each track from this many of the best."""
+
+PlayLike: TypeAlias = str | Mapping[str, Any] | Play
+
+
+class Track(TypedDict):
+    track_id: str
+    score: float
+    title: NotRequired[str]
+    artist: NotRequired[str]
+
+
+class Answer(TypedDict):
+    tracks: list[Track]
+    unknown_tracks: list[str]
+    personalized: bool
+    """False when no track of the session was known, and the answer is the popular tracks."""
+
+
+class Filters(TypedDict, total=False):
+    exclude: Sequence[str]
+    genre: str | None
+    max_per_artist: int | None
+    repeats: bool | None
+
+
+@dataclass
+class Session:
+    """Get one from `Recommender.session`. It belongs to one listener, and to one thread at a time."""
+
+    model: Model
+    query: Query
+    state: State | None = None
+    unknown: tuple[str, ...] = ()
+
+    @classmethod
+    def start(cls, model: Model, history: History) -> "Session":
+        return cls(model, Query(NOTHING, np.empty(0, np.uint8), None, history))
+
+    def play(self, *plays: PlayLike) -> None:
+        """Add plays: ids, or mappings such as `{"track_id": "t1", "skipped": True}`."""
+        model, given = self.model, [checked(Play, play) for play in plays]
+        tracks = model.catalogue.find([play.track_id for play in given], model.counts.plays)
+        known = tracks != UNKNOWN
+        if model.ranker is None:
+            known &= model.rows[tracks] != UNKNOWN
+        strangers = (play.track_id for play, found in zip(given, known, strict=True) if not found)
+        self.unknown = tuple(dict.fromkeys((*self.unknown, *strangers)))
+        ms = np.array([NO_DURATION if play.ms_played is None else play.ms_played for play in given])
+        flags = [sum(bit for name, bit in _FLAGS if getattr(play, name)) for play in given]
+        feedback = classify(ms, np.array(flags, np.uint8), model.about["listen_seconds"])
+        self._advance(tracks[known], feedback[known])
+
+    def recommend(self, k: int = 20, **filters: Unpack[Filters]) -> Answer:
+        """Rank tracks for the next play."""
+        return self.answer(checked(Wishes, {"k": k, **filters}))
+
+    def playlist(
+        self,
+        length: int = 30,
+        *,
+        temperature: float = 0.0,
+        seed: int = 0,
+        **filters: Unpack[Filters],
+    ) -> Answer:
+        """Continue the session, without changing it."""
+        wishes = {"k": length, "playlist": True, "temperature": temperature, "seed": seed}
+        return self.answer(checked(Wishes, {**wishes, **filters}))
+
+    def answer(self, wishes: Wishes) -> Answer:
+        rules = self._filter(wishes)
+        if wishes.playlist:
+            return self.describe(self._play_on(wishes, rules))
+        return self.describe(choose(self.model, self.query, wishes.k, rules))
+
+    def describe(self, ranking: Ranking) -> Answer:
+        labels = self.model.catalogue.labels
+        ids, titles, artists = (
+            labels[name].take(ranking.tracks).to_pylist()
+            for name in ("track_id", "title", "artist")
+        )
+        tracks = []
+        for track_id, title, artist, score in zip(
+            ids, titles, artists, np.exp(ranking.log_probs).tolist(), strict=True
+        ):
+            tracks.append(Track(track_id=track_id, score=float(f"{score:.5g}")))
+            if title is not None:
+                tracks[-1]["title"] = title
+            if artist is not None:
+                tracks[-1]["artist"] = artist
+        personalized = len(self.query.tracks) > 0
+        return Answer(tracks=tracks, unknown_tracks=list(self.unknown), personalized=personalized)
+
+    def _advance(self, tracks: Array, feedback: Array) -> None:
+        before, rows = self.query, self.model.rows[tracks]
+        hidden, fed = before.hidden, rows != UNKNOWN
+        if fed.any():
+            hidden, self.state = self.model.network.advance(rows[fed], feedback[fed], self.state)
+        played = np.append(before.tracks, tracks), np.append(before.feedback, feedback)
+        self.query = Query(*played, hidden, before.history)
+
+    def _filter(self, wishes: Wishes) -> Filter:
+        model, (tracks, feedback, *_) = self.model, self.query
+        repeats = not wishes.playlist if wishes.repeats is None else wishes.repeats
+        banned = set((tracks[feedback == Feedback.DELETE.value] if repeats else tracks).tolist())
+        banned.update(self.query.history.deleted.tolist())
+        if wishes.exclude:
+            banned.update(model.catalogue.find_all(wishes.exclude).tolist())
+        among = None if wishes.genre is None else model.catalogue.in_genre(wishes.genre)
+        usual = PLAYLIST_PER_ARTIST if wishes.playlist else 0
+        return Filter(
+            banned, among, usual if wishes.max_per_artist is None else wishes.max_per_artist
+        )
+
+    def _play_on(self, wishes: Wishes, rules: Filter) -> Ranking:
+        future, rng = replace(self), np.random.default_rng(wishes.seed)
+        choices = PLAYLIST_CHOICES if wishes.temperature else 1
+        tracks, log_probs = [], []
+        for _ in range(wishes.k):
+            best = choose(self.model, future.query, choices, rules, together=False)
+            if not len(best.tracks):
+                break
+            # The largest of these is a draw with chances in proportion to p ** (1 / temperature).
+            pick = (
+                best.log_probs + wishes.temperature * rng.gumbel(size=len(best.tracks))
+            ).argmax()
+            tracks.append(int(best.tracks[pick]))
+            log_probs.append(best.log_probs[pick])
+            rules.take(tracks[-1], int(self.model.catalogue.artists[tracks[-1]]))
+            if len(self.query.tracks):  # with no known seed, the popular tracks it is
+                future._advance(best.tracks[pick : pick + 1], np.zeros(1, np.uint8))
+        return Ranking(np.array(tracks, np.int32), np.array(log_probs))
+
+
+_FLAGS = [(name, flag.value) for name, flag in Flag.__members__.items()]

@@ -1,0 +1,145 @@
+"""A whole model, in catalogue indices: the network, the blend, and the folder that holds them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from seqrec_model.arrays import Array
+from seqrec_model.blend.counts import Counts
+from seqrec_model.blend.evidence import NO_HISTORY, History
+from seqrec_model.blend.features import FROM_NETWORK, Pool, add_network_features, candidates
+from seqrec_model.blend.neighbours import Neighbours
+from seqrec_model.blend.ranker import Ranker
+from seqrec_model.catalogue import Catalogue
+from seqrec_model.folders import (
+    arrays_of,
+    load_folder,
+    load_network,
+    save_folder,
+    save_network,
+    under,
+)
+from seqrec_model.network import Network
+from seqrec_model.vocabulary import UNKNOWN, keys_of
+
+NOTHING = np.empty(0, np.int32)
+
+
+class Query(NamedTuple):
+    tracks: Array
+    """The session's known tracks, oldest first."""
+    feedback: Array
+    hidden: Array | None
+    """The network's state after them; None if it knows none of them."""
+    history: History = NO_HISTORY
+
+
+class Ranking(NamedTuple):
+    tracks: Array
+    log_probs: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    network: Network
+    catalogue: Catalogue
+    counts: Counts
+    rows: Array
+    """Each catalogue track's index in the network, or UNKNOWN."""
+    neighbours: Neighbours | None = None
+    ranker: Ranker | None = None
+    """None where the blend is off or has stepped aside."""
+    about: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def network_tracks(self) -> Array:
+        """Each network track's index in the catalogue."""
+        return np.flatnonzero(self.rows != UNKNOWN).astype(np.int32)
+
+    def by_network(self, hidden: Array, k: int) -> Ranking:
+        rows, log_probs = self.network.output.top(hidden, k)
+        return Ranking(self.network_tracks[rows], log_probs)
+
+    def by_popularity(self, k: int) -> Ranking:
+        tracks = self.counts.popular[:k]
+        return Ranking(tracks, np.log((self.counts.positive[tracks] + 1) / self._total_popularity))
+
+    def by_blend(self, query: Query) -> Ranking:
+        assert self.ranker is not None
+        pool = self.pool(query)
+        log_probs = self.ranker.log_probs(pool.features)
+        order = np.argsort(-log_probs, kind="stable")
+        return Ranking(pool.tracks[order], log_probs[order])
+
+    def pool(self, query: Query) -> Pool:
+        assert self.neighbours is not None
+        tracks, feedback, hidden, history = query
+        best = NOTHING if hidden is None else self.by_network(hidden, FROM_NETWORK).tracks
+        pool = candidates(
+            tracks, feedback, history, best, self.catalogue, self.counts, self.neighbours
+        )
+        if hidden is not None:
+            known = np.flatnonzero(self.rows[pool.tracks] != UNKNOWN)
+            rows, played = self.rows[pool.tracks[known]], self.rows[tracks]
+            session = self.unit_embeddings(played[played != UNKNOWN][-10:])
+            closeness = self.unit_embeddings(rows) @ np.stack([session[-1], session.mean(0)]).T
+            add_network_features(
+                pool, known, self.network.output.log_probs(hidden, rows), closeness
+            )
+        return pool
+
+    def unit_embeddings(self, rows: Array | slice) -> Array:
+        vectors = self.network.embedding.weight.numpy()[rows]
+        unit: Array = vectors / np.sqrt(np.einsum("ij,ij->i", vectors, vectors) + 1e-12)[:, None]
+        return unit
+
+    @cached_property
+    def _total_popularity(self) -> float:
+        return float(self.counts.positive.sum(dtype=np.float64)) + len(self.counts.popular)
+
+    def save(self, folder: Path) -> None:
+        save_network(self.network, folder / "network")
+        self.catalogue.save_labels(folder)
+        arrays = {"rows": self.rows} | arrays_of(self.catalogue, "catalogue")
+        del arrays["catalogue.labels"]
+        arrays |= arrays_of(self.counts, "counts")
+        if self.ranker is not None:
+            arrays |= arrays_of(self.neighbours, "neighbours")
+            arrays |= {f"ranker.{name}": weight for name, weight in self.ranker.weights.items()}
+        save_folder(
+            folder, arrays, about=self.about, vocabulary=self.network.vocabulary.fingerprint
+        )
+
+    @classmethod
+    def load(cls, folder: Path) -> "Model":
+        arrays, header = load_folder(folder)
+        network = load_network(folder / "network")
+        network.vocabulary.require(header["vocabulary"], folder)
+        weights = {name: torch.from_numpy(array) for name, array in under("ranker", arrays).items()}
+        return cls(
+            network,
+            Catalogue(Catalogue.load_labels(folder), **under("catalogue", arrays)),
+            Counts(**under("counts", arrays)),
+            arrays["rows"],
+            Neighbours(**under("neighbours", arrays)) if weights else None,
+            Ranker(weights) if weights else None,
+            header["about"],
+        )
+
+    def known(self, keys: Array) -> Array:
+        """Return the catalogue index of each track key, or UNKNOWN."""
+        indices = self.catalogue.vocabulary.index(keys)
+        return np.where(self.counts.plays[indices] > 0, indices, np.int32(UNKNOWN))
+
+    def history(self, profile: dict[str, Any] | None) -> History:
+        """Prepare a row of the profile table."""
+        if profile is None:
+            return NO_HISTORY
+        tracks = self.known(keys_of(profile["track_ids"]))
+        known = tracks != UNKNOWN
+        feedback, age = np.asarray(profile["feedback"]), np.asarray(profile["age_minutes"]) / 1440
+        return History.of(tracks[known], feedback[known], age[known], self.catalogue.artists)

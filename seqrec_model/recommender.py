@@ -1,0 +1,131 @@
+"""The model as programs use it: track ids in, track ids out."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from seqrec_model.blend.evidence import NO_HISTORY, History
+from seqrec_model.catalogue import GENRES
+from seqrec_model.errors import RequestError
+from seqrec_model.evaluation.cases import ProfileLookup
+from seqrec_model.listening import Answer, Filters, PlayLike, Session
+from seqrec_model.model import NOTHING, Model, Ranking
+from seqrec_model.requests import Profile, Request, Wishes, checked
+from seqrec_model.vocabulary import UNKNOWN
+
+
+class Recommender:
+    """Threads may share one. Each request is worked out alone, so none affects another."""
+
+    def __init__(self, model: Model, profiles: ProfileLookup = lambda user_id: None) -> None:
+        self.model, self.profiles = model, profiles
+        self._history = lru_cache(maxsize=256)(self._look_up)
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Recommender":
+        return cls(Model.load(Path(folder)))
+
+    def session(
+        self, *, user_id: str | None = None, profile: Mapping[str, Any] | Profile | None = None
+    ) -> Session:
+        """Start a session, for a listener in the profile table or one whose row is given."""
+        history = NO_HISTORY
+        if profile is not None:
+            history = self.model.history(dict(checked(Profile, profile)))
+        elif user_id is not None:
+            history = self._history(str(user_id))
+        return Session.start(self.model, history)
+
+    def answer(self, request: Mapping[str, Any]) -> Answer:
+        """Answer a request as the command line and the server take it."""
+        asked = checked(Request, request)
+        session = self.session(user_id=asked.user_id, profile=asked.profile)
+        session.play(*asked.plays)
+        return session.answer(asked)
+
+    def answer_all(self, requests: Iterable[Mapping[str, Any]], k: int = 20) -> Iterator[Answer]:
+        """Answer requests in order; `k` is for those that have none of their own."""
+        for number, request in enumerate(requests, start=1):
+            try:
+                if isinstance(request, Mapping) and request.get("k") is None:
+                    request = {**request, "k": k}
+                yield self.answer(request)
+            except RequestError as error:
+                raise RequestError(f"Request {number}: {error}") from None
+
+    def recommend(
+        self,
+        plays: Sequence[PlayLike],
+        k: int = 20,
+        *,
+        user_id: str | None = None,
+        profile: Mapping[str, Any] | None = None,
+        **filters: Unpack[Filters],
+    ) -> Answer:
+        """Rank tracks for the play after these."""
+        return self.answer(
+            {"plays": plays, "k": k, "user_id": user_id, "profile": profile, **filters}
+        )
+
+    def playlist(
+        self,
+        plays: Sequence[PlayLike],
+        length: int = 30,
+        *,
+        temperature: float = 0.0,
+        seed: int = 0,
+        user_id: str | None = None,
+        profile: Mapping[str, Any] | None = None,
+        **filters: Unpack[Filters],
+    ) -> Answer:
+        """Continue from seed tracks, feeding each chosen track back as the next play."""
+        wishes = {"k": length, "playlist": True, "temperature": temperature, "seed": seed}
+        return self.answer(
+            {"plays": plays, "user_id": user_id, "profile": profile, **wishes, **filters}
+        )
+
+    def similar(self, track: str, k: int = 20) -> Answer:
+        """Return the tracks with the closest embeddings; the score is (1 + cosine) / 2."""
+        model, session, k = self.model, self.session(), checked(Wishes, {"k": k}).k
+        session.play(track)
+        if session.query.hidden is None:
+            answer = session.describe(Ranking(NOTHING, np.empty(0)))
+            return Answer(tracks=answer["tracks"], unknown_tracks=[track], personalized=False)
+        own, table = model.rows[session.query.tracks], model.network.embedding.weight.numpy()
+        lengths = np.sqrt(np.einsum("ij,ij->i", table, table) + 1e-12)
+        cosines = table @ table[own[0]] / (lengths * lengths[own[0]])
+        cosines[own] = -np.inf
+        k = min(k, len(cosines) - 1)
+        best = np.argpartition(-cosines, k)[:k]
+        best = best[np.argsort(-cosines[best], kind="stable")]
+        scores = np.log(((1 + cosines[best]) / 2).clip(1e-9, 1))
+        return session.describe(Ranking(model.network_tracks[best], scores))
+
+    def genres(self, plays: Sequence[PlayLike], level: int = 1) -> dict[str, float]:
+        """Return the network's probability of each genre for the next play, likeliest first."""
+        if level not in (1, 2, 3):
+            raise RequestError(f"The genre level is 1, 2 or 3, not {level}.")
+        model, session = self.model, self.session()
+        session.play(*checked(Request, {"plays": plays}).plays)
+        chances = model.network.popularity / model.network.popularity.sum()
+        if session.query.hidden is not None:
+            chances = np.exp(
+                model.network.output.log_probs(session.query.hidden, np.arange(len(chances)))
+            )
+        codes = model.catalogue.genres[model.network_tracks, level - 1]
+        found, examples, places = np.unique(codes, return_index=True, return_inverse=True)
+        names = (
+            model.catalogue.labels[GENRES[level - 1]]
+            .take(model.network_tracks[examples])
+            .to_pylist()
+        )
+        totals = np.bincount(places, chances)
+        if (found == UNKNOWN).all():
+            raise RequestError(f"This model has no genre_{level}. Train it with --tracks.")
+        return {names[i]: float(totals[i]) for i in np.argsort(-totals) if found[i] != UNKNOWN}
+
+    def _look_up(self, user_id: str) -> History:
+        return self.model.history(self.profiles(user_id))
