@@ -91,5 +91,5 @@ def _printable(value: object) -> str:
 
 
 COMMANDS = [
-    Command("preview", "Show how input is understood, and store nothing.", _preview, _arguments)
+    Command("preview", "Show how input is understood, and store nothing", _preview, _arguments)
 ]
