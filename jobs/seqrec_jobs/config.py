@@ -70,7 +70,7 @@ def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Turn nested sections into dotted keys."""
     flat: dict[str, Any] = {}
     for name, value in values.items():
-        key = prefix + name
+        key = f"{prefix}{name}"
         flat |= flatten(value, f"{key}.") if isinstance(value, dict) else {key: value}
     return flat
 
