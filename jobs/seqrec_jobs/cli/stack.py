@@ -4,23 +4,15 @@ import os
 import shlex
 import shutil
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
-from datetime import date
 from pathlib import Path
 
 from seqrec_dags.settings import NOT_YET
-from seqrec_jobs.cli.command import Command, Result, input_arguments
+from seqrec_jobs.cli.command import Command, Result, day, input_arguments
 from seqrec_jobs.config import Config, load_config
 
 DEMO_HOME = ".demo"
-
-
-def _date(text: str) -> date:
-    try:
-        return date.fromisoformat(text)
-    except ValueError:
-        raise ArgumentTypeError(f"{text!r} is not a date like 2024-12-31") from None
 
 
 def _up_arguments(parser: ArgumentParser) -> None:
@@ -36,8 +28,8 @@ def _up(config: Config, args: Namespace) -> Result:
 
 
 def _backfill_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("first", metavar="FROM", type=_date, help="the first as_of date")
-    parser.add_argument("last", metavar="TO", type=_date, help="the last, which is included")
+    parser.add_argument("first", metavar="FROM", type=day, help="the first as_of date")
+    parser.add_argument("last", metavar="TO", type=day, help="the last, which is included")
     input_arguments(parser)
     parser.add_argument(
         "--train",
@@ -54,17 +46,17 @@ def _backfill(config: Config, args: Namespace) -> Result:
 
     options = {"train": args.train, "reprocess": args.reprocess, "dry_run": args.dry_run}
     days = backfill(config, args.first, args.last, **options)
-    lines = [f"{day.as_of}  {'tables and a model' if day.trains else 'tables'}" for day in days]
+    lines = [f"{one.as_of}  {'tables and a model' if one.trains else 'tables'}" for one in days]
     text = "\n".join(["Would make:" if args.dry_run else "Made:", *lines])
     nothing = (
         "Nothing to do: these dates are done, running or not yet due. --reprocess redoes them."
     )
-    data = {"dry_run": args.dry_run, "dates": [asdict(day) for day in days]}
+    data = {"dry_run": args.dry_run, "dates": [asdict(one) for one in days]}
     return Result(data, text if days else nothing)
 
 
 def _wait_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--as-of", type=_date, required=True, metavar="DATE", help="the day after")
+    parser.add_argument("--as-of", type=day, required=True, metavar="DATE", help="the day after")
     parser.add_argument("--minutes", type=float, metavar="N", help="default: schedule.wait_hours")
     input_arguments(parser)
 
@@ -102,8 +94,8 @@ def _demo(_: Config, args: Namespace) -> Result:
 
 
 COMMANDS = [
-    Command("demo", "try the nightly DAG in a throw-away home, ./.demo", _demo, input_arguments),
-    Command("up", "run Airflow and the MLflow UI until interrupted", _up, _up_arguments),
-    Command("backfill", "run the nightly DAG for past dates", _backfill, _backfill_arguments),
-    Command("wait", f"wait for a day's logs; exit {NOT_YET} if late", _wait, _wait_arguments),
+    Command("demo", "Try the nightly DAG in a throw-away home, ./.demo", _demo, input_arguments),
+    Command("up", "Run Airflow and the MLflow UI until interrupted", _up, _up_arguments),
+    Command("backfill", "Run the nightly DAG for past dates", _backfill, _backfill_arguments),
+    Command("wait", f"Wait for a day's logs; exit {NOT_YET} if late", _wait, _wait_arguments),
 ]

@@ -6,7 +6,9 @@ from datetime import UTC, date, datetime, timedelta
 
 from seqrec_jobs.config import Config
 from seqrec_jobs.etl.ingest import newest_play
+from seqrec_jobs.leases import lease
 from seqrec_jobs.reading.sources import find_files
+from seqrec_jobs.tables import Store
 from seqrec_model.errors import SeqrecError
 
 log = logging.getLogger("seqrec")
@@ -19,7 +21,8 @@ def wait_for_logs(config: Config, as_of: date, minutes: float) -> datetime | Non
     needed = midnight - timedelta(hours=schedule.quiet_hours)
     deadline = time.monotonic() + minutes * 60
     while True:
-        newest = newest_play(config) if _any_files(config.settings.input.path) else None
+        with lease(Store.of(config), "ingest"):
+            newest = newest_play(config) if _any_files(config.settings.input.path) else None
         if newest and newest >= needed:
             return newest
         found = f"the newest is from {newest:%F %H:%M}" if newest else "there are none"
