@@ -10,6 +10,8 @@ from seqrec_model.arrays import Array
 from seqrec_model.model import Model, Query, Ranking
 from seqrec_model.vocabulary import UNKNOWN
 
+REPLAY_WORTH = 0.25
+
 
 @dataclass
 class Filter:
@@ -35,7 +37,8 @@ def choose(model: Model, query: Query, k: int, rules: Filter, *, together: bool 
     """
     chosen: dict[int, float] = {}
     ceiling = 0.0
-    for tracks, log_probs in _rankings(model, query, k + min(len(rules.banned), 200), rules.among):
+    for ranking in _rankings(model, query, k + 1 + min(len(rules.banned), 200), rules.among):
+        tracks, log_probs = _discount_last_play(ranking, query)
         artists = model.catalogue.artists[tracks].tolist()
         for track, artist, log_prob in zip(
             tracks.tolist(), artists, log_probs.tolist(), strict=True
@@ -68,6 +71,15 @@ def _rankings(model: Model, query: Query, first: int, among: Array | None) -> It
         )
     for k in _widths(first, len(model.counts.popular)):
         yield _within(model.by_popularity(k), among)
+
+
+def _discount_last_play(ranking: Ranking, query: Query) -> Ranking:
+    """The track just played is often played again, but it is worth less as a recommendation."""
+    if not len(query.tracks):
+        return ranking
+    log_probs = ranking.log_probs + np.log(REPLAY_WORTH) * (ranking.tracks == query.tracks[-1])
+    order = np.argsort(-log_probs, kind="stable")
+    return Ranking(ranking.tracks[order], log_probs[order])
 
 
 def _widths(first: int, most: int) -> Iterator[int]:

@@ -17,7 +17,7 @@ from seqrec_model.tree.structure import Tree, first_guess
 from seqrec_model.vocabulary import Vocabulary
 
 EMBEDDING_NORM = 3.0
-OUTPUT_SCALE = 0.5
+OUTPUT_SCALE = 1.2
 """An output row starts as this multiple of the embeddings that it stands for."""
 
 

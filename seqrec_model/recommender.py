@@ -11,6 +11,7 @@ from seqrec_model.blend.evidence import NO_HISTORY, History
 from seqrec_model.catalogue import GENRES
 from seqrec_model.errors import RequestError
 from seqrec_model.evaluation.cases import ProfileLookup
+from seqrec_model.ids import clean_id
 from seqrec_model.listening import Answer, Filters, PlayLike, Session
 from seqrec_model.model import NOTHING, Model, Ranking
 from seqrec_model.requests import Profile, Request, Wishes, checked
@@ -36,7 +37,7 @@ class Recommender:
         if profile is not None:
             history = self.model.history(dict(checked(Profile, profile)))
         elif user_id is not None:
-            history = self._history(str(user_id))
+            history = self._history(clean_id(user_id))
         return Session.start(self.model, history)
 
     def answer(self, request: Mapping[str, Any]) -> Answer:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from seqrec_model.errors import RequestError
 from seqrec_model.feedback import Feedback
+from seqrec_model.ids import clean_id
 
 MAX_K = 1000
 MAX_PLAYS = 1000
@@ -15,11 +16,7 @@ MAX_PROFILE_PLAYS = 20_000
 MAX_ID_LENGTH = 4096
 
 
-def _whole_number_as_text(value: Any) -> Any:
-    return str(value) if type(value) is int else value
-
-
-Id = Annotated[str, Field(max_length=MAX_ID_LENGTH), BeforeValidator(_whole_number_as_text)]
+Id = Annotated[str, Field(max_length=MAX_ID_LENGTH), BeforeValidator(clean_id)]
 
 
 class _Checked(BaseModel):

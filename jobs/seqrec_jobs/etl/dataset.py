@@ -49,7 +49,12 @@ def dataset(run: Run) -> Record:
         settings.filter,
         settings.dataset.min_track_plays,
         (settings.blend.neighbours, settings.blend.profile_plays),
-        settings.input.tracks and stat_file(settings.input.tracks),
+        settings.input.tracks
+        and (
+            stat_file(settings.input.tracks),
+            settings.input.columns,
+            settings.input.tracks_encoding,
+        ),
     )
     table = store.find("dataset", key)
     if table is None:
@@ -88,7 +93,9 @@ def _id_files(sources: list[Table], days: range) -> list[tuple[str, str]]:
 
 def _build(window: Window, plays: int) -> Table:
     settings, draft, cluster = window.settings, window.draft, Cluster(window.settings)
-    described = read_tracks(settings.input.tracks) if settings.input.tracks else None
+    described = (
+        read_tracks(settings.input.tracks, settings.input) if settings.input.tracks else None
+    )
     tracks = catalogue.build_catalogue(cluster, window, described)
     fates = sum(read_columns(window.scratch("funnel", p))["sessions"] for p in range(window.parts))
     funnel = dict(zip(REASONS, map(int, fates), strict=True))

@@ -46,7 +46,7 @@ def ingested(
     settings, store, now = config.settings.input, Store.of(config), datetime.now(UTC)
     if not settings.path:
         raise SeqrecError("No input. Give --input PATH, or set input.path in the settings file.")
-    reading = replace(settings, path="", tracks="", max_rejected_share=0)
+    reading = replace(settings, path="", tracks="", tracks_encoding="", max_rejected_share=0)
     sources = {key_of(source, reading): source for source in find_files(settings.path)}
 
     def current(key: str) -> bool:

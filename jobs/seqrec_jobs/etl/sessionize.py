@@ -18,6 +18,7 @@ from seqrec_jobs.etl import sessions
 from seqrec_jobs.etl.cluster import Cluster
 from seqrec_jobs.etl.columns import Columns, concatenate, part_of, take, to_columns
 from seqrec_jobs.runs import Record, Run, day_of
+from seqrec_jobs.settings import Settings
 from seqrec_jobs.tables import Store, Table, key_of
 from seqrec_model.errors import SeqrecError
 from seqrec_model.feedback import classify, is_positive
@@ -53,7 +54,7 @@ def sessionize(run: Run) -> Record:
     source, settings = run.record("ingest"), run.settings
     inputs = inputs_by_day([run.store.get("ingest", key) for key in source["keys"]], "days")
     keys = {
-        day: key_of(given.digests, settings.sessions, settings.feedback)
+        day: key_of(given.digests, settings.sessions, settings.feedback, _by_end(settings))
         for day, given in inputs.items()
         if day in run.days
     }
@@ -69,11 +70,7 @@ def sessionize(run: Run) -> Record:
         if run.options.reprocess or not run.store.find("sessionize", key)
     ]
     log.info("Sessionizing %d of %d days", len(missing), len(keys))
-    gap_ms, listen_seconds = (
-        settings.sessions.gap_minutes * 60_000,
-        settings.feedback.listen_seconds,
-    )
-    work = partial(_sessionize_day, run.store, gap_ms, listen_seconds)
+    work = partial(_sessionize_day, run.store, settings)
     Cluster(settings).map("Sessionize days", work, missing)
     outside = sum(given.rows for day, given in inputs.items() if day not in keys)
     duplicates = sum(run.store.get("sessionize", key).facts["duplicates"] for key in keys.values())
@@ -104,12 +101,17 @@ def _footer(address: str) -> pq.FileMetaData:
     return files.open_parquet(address).metadata
 
 
-def _sessionize_day(
-    store: Store, gap_ms: float, listen_seconds: float, item: tuple[str, list[Piece]]
-) -> None:
+def _by_end(settings: Settings) -> bool:
+    return settings.input.format == "spotify"
+
+
+def _sessionize_day(store: Store, settings: Settings, item: tuple[str, list[Piece]]) -> None:
     key, pieces = item
     given = read_pieces(pieces)
-    plays, draft = sessions.sessionize(given, gap_ms), store.draft("sessionize", key)
+    plays = sessions.sessionize(
+        given, settings.sessions.gap_minutes * 60_000, by_end=_by_end(settings)
+    )
+    draft, listen_seconds = store.draft("sessionize", key), settings.feedback.listen_seconds
     files.write_parquet(draft.file(FILE), pa.table(plays), row_group_size=ROW_GROUP)
     starts = np.sort(plays["start"])
     draft.facts.update(

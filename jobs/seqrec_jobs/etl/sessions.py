@@ -12,12 +12,15 @@ REASONS = ("too_short", "too_long", "all_skipped", "automated", "kept")
 KEPT = REASONS.index("kept")
 
 
-def sessionize(plays: Columns, gap_ms: float) -> Columns:
+def sessionize(plays: Columns, gap_ms: float, *, by_end: bool = False) -> Columns:
     """Order plays by listener and time, merge duplicates, and mark in `opens` where sessions start.
 
-    Plays that start together keep the order in which they were given.
+    Plays that start together keep the order in which they were given. `by_end` orders by the end
+    instead, for a source that rounds its end times, from which starts come out shuffled.
     """
-    plays = _merge_duplicates(take(plays, np.lexsort((plays["start"], plays["user"]))))
+    times = plays["start"] + plays["ms"].clip(min=0) if by_end else plays["start"]
+    order = np.lexsort((times, plays["user"]))
+    plays = _merge_duplicates(take(plays, order), times[order])
     opens = np.ones(len(plays["user"]), bool)
     opens[1:] = _breaks(take(plays, slice(None, -1)), take(plays, slice(1, None)), gap_ms)
     return plays | {"opens": opens}
@@ -41,9 +44,9 @@ def _breaks(before: Columns, after: Columns, gap_ms: float) -> Array:
     return breaks
 
 
-def _merge_duplicates(plays: Columns) -> Columns:
+def _merge_duplicates(plays: Columns, times: Array) -> Columns:
     """Keep the first of the rows that are the same play, with the flags of them all."""
-    moments = run_starts(plays["user"], plays["start"])
+    moments = run_starts(plays["user"], times)
     tied = np.flatnonzero(~(moments & np.append(moments[1:], True)))
     if not len(tied):
         return plays

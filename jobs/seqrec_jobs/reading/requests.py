@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,8 +9,8 @@ from seqrec_jobs.reading import text
 from seqrec_jobs.reading.json_records import Broken, json_records
 from seqrec_jobs.reading.limits import MAX_ID_CHARS, MAX_REQUEST_CHARS
 from seqrec_jobs.reading.names import FLAGS, key
-from seqrec_jobs.reading.values import SPACES
 from seqrec_model.errors import SeqrecError
+from seqrec_model.ids import clean_id
 
 NAMES = {
     key(name): name
@@ -23,12 +22,6 @@ EXAMPLE = '{"plays": [{"track_id": "t1"}]}'
 
 def read_requests(path: str) -> Iterator[dict[str, Any]]:
     """Stream the requests, with keys spelt our way and ids as the logs' reader gives them."""
-    for _, request in numbered_requests(path):
-        yield request
-
-
-def numbered_requests(path: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The same, each with the line on which it starts."""
     decoder = json.JSONDecoder(strict=False)
     with text.open_bytes(path) as stream:
         pieces = text.blocks(text.decode(stream))
@@ -43,18 +36,7 @@ def numbered_requests(path: str) -> Iterator[tuple[int, dict[str, Any]]]:
                     request = _request(record)
                 except ValueError as error:
                     raise SeqrecError(f"{path}, line {line}: {error}.") from None
-                yield line, request
-
-
-def clean_id(value: Any) -> Any:
-    """Spell an id as the logs' reader does. What cannot be an id is returned as it is."""
-    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
-        value = int(value)
-    if isinstance(value, int) and not isinstance(value, bool):
-        return str(value)
-    if isinstance(value, str):
-        return unicodedata.normalize("NFC", value.strip(SPACES + "\0"))
-    return value
+                yield request
 
 
 def _request(record: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,56 @@
+"""The introductory form of the method: six sessions, and the smallest network that learns them."""
+
+import numpy as np
+
+from seqrec_model.arrays import offsets_of
+from seqrec_model.sessions import Sessions
+from seqrec_model.settings import FitSettings, ModelSettings
+from seqrec_model.start import starting_network
+from seqrec_model.training.optimizer import Optimizer
+from seqrec_model.training.step import prepare, take_step
+from seqrec_model.training.team import Team
+from seqrec_model.vocabulary import Vocabulary, keys_of
+
+NEXT = {"1263": "4", "1243": "5", "234": "5", "13456": "2", "2435": "1", "53": "4"}
+"""A digit is a track's id."""
+
+MODEL = ModelSettings(
+    cell="rnn",
+    layers=2,
+    hidden_size=8,
+    dense_size=8,
+    output="full",
+    dropout=0,
+    shortcut=False,
+    feedback_gates=False,
+)
+FITTING = FitSettings(
+    optimizer="adam",
+    learning_rate=0.01,
+    table_learning_rate=0.01,
+    loss_steps="last",
+    precision="fp32",
+)
+
+
+def main() -> None:
+    ids = sorted(set("".join(NEXT)), key=lambda track: keys_of([track])[0])
+    vocabulary = Vocabulary(keys_of(ids))
+    played = [vocabulary.index(keys_of(session + track)) for session, track in NEXT.items()]
+    tracks = np.concatenate(played)
+    offsets = offsets_of(np.array([len(session) for session in played]))
+    sessions = Sessions(offsets, tracks, np.zeros(len(tracks), np.uint8))
+
+    network = starting_network(MODEL, vocabulary, popularity=np.bincount(tracks))
+    optimizer, team = Optimizer(network, FITTING), Team()
+    batch = prepare(network, sessions, FITTING, team, np.random.default_rng(0))
+    for _ in range(300):
+        take_step(network, optimizer, batch, FITTING, team)
+
+    for session, state in zip(NEXT, network.hidden_states(sessions)[offsets[1:] - 2], strict=True):
+        best, _ = network.output.top(state, 1)
+        print(session, "->", ids[best[0]])
+
+
+if __name__ == "__main__":
+    main()

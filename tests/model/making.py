@@ -1,0 +1,94 @@
+"""Small networks and sessions for the model's tests."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+
+from seqrec_model.arrays import offsets_of
+from seqrec_model.feedback import Feedback
+from seqrec_model.folders import learnt
+from seqrec_model.sessions import Sessions
+from seqrec_model.settings import FitSettings, ModelSettings
+from seqrec_model.start import starting_network
+from seqrec_model.training.optimizer import Optimizer
+from seqrec_model.training.step import prepare, take_step
+from seqrec_model.training.stream import FINGERPRINT, by_length
+from seqrec_model.training.team import Team
+from seqrec_model.vocabulary import Vocabulary
+
+EXACT = FitSettings(precision="fp32", device="cpu")
+OUTPUTS = ("huffman", "genre", "sampled", "full")
+
+
+def vocabulary(tracks):
+    return Vocabulary(np.arange(tracks, dtype=np.int64))
+
+
+def network(tracks=40, seed=0, **settings):
+    rng = np.random.default_rng(seed)
+    model = replace(ModelSettings(hidden_size=16, negatives=16), **settings)
+    popularity, genres = rng.integers(1, 50, tracks), rng.integers(-1, 3, (tracks, 3))
+    genres[0] = 0
+    return starting_network(model, vocabulary(tracks), popularity, genres=genres, seed=seed)
+
+
+def sessions(tracks, feedback=None):
+    flat = np.concatenate(tracks).astype(np.int32)
+    kinds = np.concatenate(feedback) if feedback else np.zeros(len(flat))
+    return Sessions(offsets_of(np.array(list(map(len, tracks)))), flat, kinds.astype(np.uint8))
+
+
+def random_sessions(count, tracks, seed=0):
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(2, 12, count)
+    return sessions(
+        [rng.integers(tracks, size=n) for n in lengths],
+        [rng.integers(len(Feedback), size=n) for n in lengths],
+    )
+
+
+def chain(count, tracks, seed=0):
+    """Each track is followed by (7 * track + 1) % tracks, nine times in ten."""
+    rng, walks = np.random.default_rng(seed), []
+    for length in rng.integers(3, 12, count):
+        walks.append([rng.integers(tracks)])
+        while len(walks[-1]) < length:
+            step = (7 * walks[-1][-1] + 1) % tracks
+            walks[-1].append(step if rng.random() < 0.9 else rng.integers(tracks))
+    return sessions(walks)
+
+
+def write(path, some, tracks, row_group_size=50):
+    table = pa.table(some.to_arrow(), metadata={FINGERPRINT: vocabulary(tracks).fingerprint})
+    pq.write_table(table, path, row_group_size=row_group_size)
+    return path
+
+
+def train(net, some, epochs=1, events=256, settings=EXACT, team=None):
+    team, rng = team or Team(), np.random.default_rng(0)
+    net.move(team.device)
+    optimizer = Optimizer(net, settings)
+    for _ in range(epochs):
+        groups = by_length(some.lengths, events, rng)
+        for place in rng.permutation(len(groups)):
+            batch = prepare(net, some.take(groups[place]), settings, team, rng)
+            totals = take_step(net, optimizer, batch, settings, team)
+    net.move(torch.device("cpu"))
+    return totals
+
+
+def state(net, tracks, feedback=None):
+    kinds = np.array(feedback or [Feedback.LISTEN] * len(tracks), np.uint8)
+    return net.advance(np.array(tracks), kinds)[0]
+
+
+def chances(net, tracks, feedback=None):
+    everything = np.arange(len(net.vocabulary))
+    return np.exp(net.output.log_probs(state(net, tracks, feedback), everything))
+
+
+def assert_same_weights(one, other, tolerance=0.0):
+    torch.testing.assert_close(learnt(one), learnt(other), atol=tolerance, rtol=tolerance)

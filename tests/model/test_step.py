@@ -1,0 +1,114 @@
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from seqrec_model.feedback import is_positive
+from seqrec_model.folders import learnt
+from seqrec_model.training.optimizer import MAX_NORM, Optimizer
+from seqrec_model.training.step import prepare, take_step, two_part_loss
+from seqrec_model.training.team import Team
+from tests.model import making
+
+PLAIN_SGD = replace(
+    making.EXACT, optimizer="sgd", momentum=0, learning_rate=0.1, table_learning_rate=0.1
+)
+
+
+def one_step(net, some, settings):
+    batch = prepare(net, some, settings, Team(), np.random.default_rng(0))
+    return take_step(net, Optimizer(net, settings), batch, settings, Team())
+
+
+def unpadded_loss(net, some, embedding, weight, bias):
+    """The mean loss, one session and one turn at a time."""
+    log_probs, positive = [], []
+    for place in range(len(some)):
+        one = some.take(np.array([place]))
+        tracks, feedback = torch.tensor(one.tracks).long(), torch.tensor(one.feedback).long()
+        states = net.encoder(embedding[tracks][None], feedback[None])[0][0]
+        for state, target in zip(states, one.tracks[1:], strict=False):
+            turns = torch.tensor(net.tree.paths(target[None])).long()
+            logits = weight[turns >> 1] @ state + bias[turns >> 1, 0]
+            log_probs.append(F.logsigmoid(logits * (2 * (turns & 1) - 1)).sum())
+        positive += is_positive(one.feedback[1:]).tolist()
+    kinds = torch.tensor([positive, [not kind for kind in positive]])
+    return two_part_loss(torch.stack(log_probs), kinds, 1.0).sum() / len(log_probs)
+
+
+@pytest.mark.parametrize("cell", ["lstm", "gru", "rnn"])
+def test_a_padded_step_equals_autograd_on_the_sessions_one_by_one(cell):
+    net, some = making.network(dropout=0, cell=cell), making.random_sessions(9, 40)
+    expected = copy.deepcopy(net)
+    tables = [table.weight.requires_grad_() for table in expected.tables.values()]
+    loss = unpadded_loss(expected, some, *tables)
+    loss.backward()
+    torch.optim.SGD([*tables, *expected.encoder.parameters()], 0.1).step()
+    expected.encoder.hold_gates()
+
+    losses, counts = one_step(net, some, PLAIN_SGD)
+    assert counts.sum() == len(some.tracks) - len(some)
+    assert losses.sum() / counts.sum() == pytest.approx(loss.item(), rel=1e-5)
+    making.assert_same_weights(net, expected, 1e-5)
+
+
+def test_states_do_not_depend_on_the_batch_or_on_how_plays_are_fed():
+    net, rng = making.network(), np.random.default_rng(0)
+    long = making.sessions([rng.integers(40, size=90)], [rng.integers(5, size=90)])
+    some = type(long).concatenate([making.random_sessions(300, 40), long])
+    together = net.hidden_states(some)
+    for place in (0, 17, 299, 300):
+        state = None
+        for play in range(*some.offsets[place : place + 2]):
+            hidden, state = net.advance(
+                some.tracks[play : play + 1], some.feedback[play : play + 1], state
+            )
+            np.testing.assert_allclose(hidden, together[play], atol=1e-5)
+
+
+@pytest.mark.parametrize("optimizer", ["adagrad", "adam", "sgd"])
+def test_only_touched_rows_change(optimizer):
+    net = making.network(200)
+    before = copy.deepcopy(learnt(net))
+    settings = replace(making.EXACT, optimizer=optimizer, l2=0.01)
+    one_step(net, making.sessions([[5, 6, 7, 8], [9, 5]]), settings)
+
+    def changed(name):
+        return set(np.flatnonzero((learnt(net)[name] != before[name]).any(dim=1)))
+
+    assert changed("embedding.weight") == {5, 6, 7, 9}
+    assert changed("output.weight") == set(net.tree.paths(np.array([6, 7, 8, 5])) >> 1)
+
+
+def test_loss_on_the_last_step_only_has_one_target_per_session():
+    some, net = making.sessions([[1, 2, 3, 4], [5, 6]]), making.network(dropout=0)
+    expected = -np.log(making.chances(net, [1, 2, 3])[4] * making.chances(net, [5])[6])
+    losses, counts = one_step(net, some, replace(making.EXACT, loss_steps="last"))
+    assert counts.tolist() == [2, 0]
+    assert losses[0] == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_penalties_shrink_the_weights(penalty):
+    free, held, some = making.network(), making.network(), making.chain(100, 40)
+    making.train(free, some, 3, settings=PLAIN_SGD)
+    making.train(held, some, 3, settings=replace(PLAIN_SGD, **{penalty: 0.05}))
+    for name in ("embedding.weight", "output.weight", "encoder.layers.0.weight_hh_l0"):
+        assert learnt(held)[name].norm() < 0.98 * learnt(free)[name].norm()
+
+
+def test_momentum_equals_torchs_when_every_row_is_touched():
+    net, some = making.network(4, dropout=0), making.sessions([[0, 1, 2, 3, 0]])
+    expected, settings = copy.deepcopy(net), replace(PLAIN_SGD, momentum=0.9)
+    tables = [table.weight.requires_grad_() for table in expected.tables.values()]
+    reference = torch.optim.SGD([*tables, *expected.encoder.parameters()], 0.1, momentum=0.9)
+    for _ in range(3):
+        reference.zero_grad()
+        unpadded_loss(expected, some, *tables).backward()
+        torch.nn.utils.clip_grad_norm_(expected.encoder.parameters(), MAX_NORM)
+        reference.step()
+    making.train(net, some, 3, settings=settings)
+    making.assert_same_weights(net, expected, 1e-5)
