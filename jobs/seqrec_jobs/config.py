@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, is_dataclass
@@ -42,7 +43,13 @@ class Config:
 
     @property
     def tracking_uri(self) -> str:
-        return self.settings.mlflow.tracking_uri or f"sqlite:///{self.home / 'mlflow.db'}"
+        given = with_driver(self.settings.mlflow.tracking_uri)
+        return given or f"sqlite:///{self.home / 'mlflow.db'}"
+
+
+def with_driver(url: str) -> str:
+    """Add the installed driver to a bare PostgreSQL URL; SQLAlchemy would pick another."""
+    return re.sub(r"^postgres(ql)?:", "postgresql+psycopg2:", url)
 
 
 def load_config(

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from seqrec_dags.settings import DAG_ID
-from seqrec_jobs.config import Config
+from seqrec_jobs.config import Config, with_driver
 from seqrec_jobs.stack.server import LOOPBACK
 from seqrec_jobs.stack.snapshot import write_private, write_settings
 from seqrec_model.errors import SeqrecError
@@ -130,7 +130,7 @@ class AirflowHome:
                 "schedule.database and mlflow.tracking_uri name the same database, where their "
                 "tables would clash. Give each its own."
             )
-        return re.sub(r"^postgres(ql)?:", "postgresql+psycopg2:", url)
+        return with_driver(url)
 
 
 def _async_url(url: str) -> str:

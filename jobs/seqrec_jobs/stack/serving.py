@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from croniter import croniter  # type: ignore[import-untyped]
 
 from seqrec_dags.settings import DAG_ID
-from seqrec_jobs.config import Config
+from seqrec_jobs.config import Config, with_driver
 from seqrec_jobs.stack.airflow_api import DAG, Airflow
 from seqrec_jobs.stack.airflow_home import USER, AirflowHome
 from seqrec_jobs.stack.server import LOOPBACK, Server, free_port, listening
@@ -71,10 +71,9 @@ def _parsed_since(airflow: Airflow, started: datetime) -> bool:
 
 
 def _mlflow_server(config: Config, port: int) -> Server:
+    store = with_driver(portable(config.settings)["mlflow.tracking_uri"]) or config.tracking_uri
     environment = os.environ | {
-        # A variable, as anyone on the machine can read a command line.
-        "MLFLOW_BACKEND_STORE_URI": portable(config.settings)["mlflow.tracking_uri"]
-        or config.tracking_uri,
+        "MLFLOW_BACKEND_STORE_URI": store,  # anyone on the machine can read a command line
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "MLFLOW_MODEL_CATALOG_URI": "",  # it would be fetched from the internet
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # idle workers for language models
