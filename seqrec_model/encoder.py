@@ -24,6 +24,8 @@ GATE_SIGNS = {"lstm": {0: 1.0, 1: -1.0}, "gru": {1: -1.0}, "rnn": {}}
 """By a gate's place in torch's weights: +1 if it lets the play in, -1 if it keeps the past."""
 GATE_MARGIN = 0.5
 FADES = (0.0, 0.6, 0.95)
+GAIN_PACE = 5.0
+"""The averages' gains are stored smaller by this factor, so that Adam moves them that much faster."""
 REACH = 64
 """Plays that the fading averages look back over."""
 
@@ -52,7 +54,7 @@ class Encoder(nn.Module):
             nn.init.uniform_(parameter, -bound, bound, generator)
         gains = torch.full((len(Feedback), len(FADES)), 0.5)
         gains[NEGATIVE] = 0.25
-        self.gains = nn.Parameter(gains) if settings.shortcut else None
+        self.gains = nn.Parameter(gains / GAIN_PACE) if settings.shortcut else None
         self.hold_gates(margin=1.0)
 
     def forward(
@@ -82,7 +84,7 @@ class Encoder(nn.Module):
             feedback = torch.cat([state.feedback, feedback], dim=1)
         if self.gains is not None:
             fades = _fades(embedded.shape[1], hidden.shape[1], embedded.device)
-            mix = torch.einsum("bjk,ktj->btj", F.embedding(feedback, self.gains), fades)
+            mix = torch.einsum("bjk,ktj->btj", F.embedding(feedback, self.gains * GAIN_PACE), fades)
             hidden = torch.baddbmm(hidden, mix, embedded)
         if self.dense is not None:
             hidden = F.relu(self.dense(hidden))

@@ -58,7 +58,9 @@ class FitSettings:
     l2: float = setting(0.0, "L2 penalty on the same.", ge=0)
     loss_steps: Literal["all", "last"] = setting("all", "Which plays of a session are targets.")
     negative_weight: float = setting(
-        1.0, "Weight of the loss that keeps skipped tracks from the top; 0 turns it off.", ge=0
+        0.5,
+        "Weight of the loss that keeps skipped tracks from the top; 0 makes them ordinary targets.",
+        ge=0,
     )
     seed: int = setting(0, "The same seed and data give the same model.", ge=0)
     device: Literal["auto", "cpu", "cuda"] = setting("auto", "`cuda` fails without a GPU.")

@@ -11,13 +11,13 @@ from torch import Tensor
 from seqrec_model.blend.evidence import NO_HISTORY
 from seqrec_model.blend.ranker import Ranker
 from seqrec_model.evaluation.cases import Case
+from seqrec_model.loss import two_part_loss
 from seqrec_model.model import Model
-from seqrec_model.training.step import two_part_loss
 
 MIN_EXAMPLES = 300
 ANONYMOUS_SHARE = 0.15
 """Cases fitted without their profile, so that the ranker also serves unknown listeners."""
-EPOCHS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 4, 64, 0.004, 0.05
+EPOCHS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 6, 64, 0.004, 0.05
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 Shapes: B sessions of this process, T plays, N targets, L layers, D hidden size.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from torch import Tensor
 
 from seqrec_model.arrays import Array
 from seqrec_model.feedback import is_positive
+from seqrec_model.loss import two_part_loss
 from seqrec_model.network import Network
 from seqrec_model.rows import RowUses, weighted_sums
 from seqrec_model.sessions import Sessions
@@ -20,8 +20,6 @@ from seqrec_model.settings import FitSettings
 from seqrec_model.training.optimizer import Optimizer
 from seqrec_model.training.team import Team, precision
 
-CEILING = 0.05
-"""The probability above which a skipped track is pushed down in earnest."""
 SKIP_CREDIT = 0.3
 """How much a skipped track still counts as something that this listener might be playing."""
 
@@ -81,17 +79,6 @@ def prepare(
     return moved
 
 
-def two_part_loss(log_probs: Tensor, kinds: Tensor, negative_weight: float) -> Tensor:
-    """Return the summed loss of the positive targets, and that of the negative ones.
-
-    A positive play costs -log p. A negative one costs `negative_weight * log(1 + p / CEILING)`,
-    which keeps it from the top, plus a share of -log p: it was, after all, what came next.
-    """
-    too_likely = F.softplus(log_probs - math.log(CEILING))
-    negative = negative_weight * too_likely - SKIP_CREDIT * log_probs
-    return (torch.stack([-log_probs, negative]) * kinds).sum(1)
-
-
 def take_step(
     network: Network, optimizer: Optimizer, batch: Batch, settings: FitSettings, team: Team
 ) -> Tensor:
@@ -104,7 +91,9 @@ def take_step(
     hidden = states.flatten(0, 1).index_select(0, batch.places).float()
 
     log_probs, backward = network.output.score(hidden.detach(), batch.plan)
-    losses = two_part_loss(log_probs.requires_grad_(), batch.kinds, settings.negative_weight)
+    losses = two_part_loss(
+        log_probs.requires_grad_(), batch.kinds, settings.negative_weight, SKIP_CREDIT
+    )
     output = backward(torch.autograd.grad(losses.sum() / batch.targets, log_probs)[0])
     by_input, *by_layer = torch.autograd.grad(
         hidden, [embedded, *optimizer.parameters], output.hidden

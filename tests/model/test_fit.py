@@ -103,7 +103,7 @@ def test_stops_early_and_keeps_the_best_epoch(tmp_path):
 
 def test_the_final_network_has_learnt_tracks_that_only_the_holdout_has(tmp_path):
     job = job_in(tmp_path)
-    job.fresh[0] = making.write(job.fresh[0], making.sessions([[3, 45, 46, 47]] * 50), 50)
+    job.fresh[0] = making.write(job.fresh[0], making.sessions([[3, 45, 46, 47]] * 400), 50)
     _, net = fit_here(job, tmp_path / "out", fresh_epochs=4)
     assert len(load_network(tmp_path / "out/networks/holdout").vocabulary) == 40
     assert making.chances(net, [3, 45]).argmax() == 46

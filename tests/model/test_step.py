@@ -8,8 +8,9 @@ import torch.nn.functional as F
 
 from seqrec_model.feedback import is_positive
 from seqrec_model.folders import learnt
+from seqrec_model.loss import two_part_loss
 from seqrec_model.training.optimizer import MAX_NORM, Optimizer
-from seqrec_model.training.step import prepare, take_step, two_part_loss
+from seqrec_model.training.step import SKIP_CREDIT, prepare, take_step
 from seqrec_model.training.team import Team
 from tests.model import making
 
@@ -36,7 +37,9 @@ def unpadded_loss(net, some, embedding, weight, bias):
             log_probs.append(F.logsigmoid(logits * (2 * (turns & 1) - 1)).sum())
         positive += is_positive(one.feedback[1:]).tolist()
     kinds = torch.tensor([positive, [not kind for kind in positive]])
-    return two_part_loss(torch.stack(log_probs), kinds, 1.0).sum() / len(log_probs)
+    return two_part_loss(
+        torch.stack(log_probs), kinds, PLAIN_SGD.negative_weight, SKIP_CREDIT
+    ).sum() / len(log_probs)
 
 
 @pytest.mark.parametrize("cell", ["lstm", "gru", "rnn"])
@@ -110,5 +113,6 @@ def test_momentum_equals_torchs_when_every_row_is_touched():
         unpadded_loss(expected, some, *tables).backward()
         torch.nn.utils.clip_grad_norm_(expected.encoder.parameters(), MAX_NORM)
         reference.step()
+        expected.encoder.hold_gates()
     making.train(net, some, 3, settings=settings)
     making.assert_same_weights(net, expected, 1e-5)

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from seqrec_jobs.reading.limits import MAX_ID_CHARS
+from seqrec_model.ids import SPACES
 
 LONGEST_BYTES = 5 * MAX_ID_CHARS
 """A longer value is cut at once, to a length that is still too long for an id."""
-from seqrec_model.ids import SPACES
-
 NO_VALUE = "('', 'null', 'none', 'nan', 'na', 'n/a', '#n/a', 'nat', '\\n', '-')"
 NUMERIC = frozenset(
     {"float", "double", "decimal", "tinyint", "smallint", "integer", "bigint", "hugeint"}
