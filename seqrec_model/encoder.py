@@ -25,7 +25,7 @@ GATE_SIGNS = {"lstm": {0: 1.0, 1: -1.0}, "gru": {1: -1.0}, "rnn": {}}
 GATE_MARGIN = 0.5
 FADES = (0.0, 0.6, 0.95)
 GAIN_PACE = 5.0
-"""The averages' gains are stored smaller by this factor, so that Adam moves them that much faster."""
+"""The averages' gains are stored smaller by this factor, so that Adam moves them faster."""
 REACH = 64
 """Plays that the fading averages look back over."""
 

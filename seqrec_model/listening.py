@@ -45,7 +45,7 @@ class Filters(TypedDict, total=False):
 
 @dataclass
 class Session:
-    """Get one from `Recommender.session`. It belongs to one listener, and to one thread at a time."""
+    """Get one from `Recommender.session`. It serves one listener, on one thread at a time."""
 
     model: Model
     query: Query

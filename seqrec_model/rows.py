@@ -20,7 +20,7 @@ class RowTable:
     weight: Tensor
     """[R, W]"""
     squares: Tensor
-    """[R] Summed squared gradients. Part of the model: a warm start needs to know what is settled."""
+    """[R] Summed squared gradients. Kept with the model: they tell a warm start what is settled."""
 
     @classmethod
     def of(cls, weight: Array) -> Self:

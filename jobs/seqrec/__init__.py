@@ -17,7 +17,7 @@ def load(
     home: str | Path | None = None,
     config: str | Path | None = None,
 ) -> Recommender:
-    """Load a registered model by alias or version, or a model's folder: a `Path`, or text with a slash.
+    """Load a model by alias, version or folder. A folder is a `Path`, or text with a slash.
 
     `home` and `config` are as `--home` and `--config`.
     """

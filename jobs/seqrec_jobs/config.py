@@ -5,7 +5,6 @@ import io
 import json
 import os
 import re
-import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, is_dataclass

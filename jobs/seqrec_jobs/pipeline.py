@@ -33,7 +33,7 @@ def run_stage(run: Run, name: str, started: float | None = None) -> Record:
 
 
 def run_stages(config: Config, as_of: date | None, options: Options, last: str) -> Run:
-    """Run from `ingest` to the stage `last`. By default, `as_of` is the day after the newest play."""
+    """Run the stages up to `last`. `as_of` defaults to the day after the newest play."""
     if config.settings.train.nodes > 1:
         raise SeqrecError(
             "Several train.nodes need the DAG, or `seqrec train --node-rank N` on each."

@@ -48,8 +48,8 @@ def prune(config: Config, keep: int, *, dry_run: bool) -> Record:
             tables |= _tables_of(records, TABLES if name in active else TABLES[:2])
             if name in active:
                 wanted |= {
-                    records.get("dataset", {}).get("parent"),
-                    records.get("register", {}).get("version"),
+                    records.get("dataset", {}).get("parent", 0),
+                    records.get("register", {}).get("version", 0),
                 }
         for version in versions:
             if version.number in wanted and (dataset := store.find("dataset", version.dataset)):

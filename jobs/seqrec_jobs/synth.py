@@ -96,7 +96,7 @@ class World:
 def synth(
     output: str, *, plays: int, tracks: int, days: int, end: date, seed: int
 ) -> dict[str, str]:
-    """Write exactly `plays` plays over the `days` before `end`, a file per day, and a tracks file."""
+    """Write exactly `plays` plays, a file for each of the `days` before `end`, and the tracks."""
     if days < 1 or plays < days or tracks < 2 or seed < 0:
         raise SeqrecError(
             "synth needs a day or more, a play per day, two tracks and a seed of 0 or more."

@@ -1,4 +1,4 @@
-"""The pool of candidates for a session, and their features. Fitting and answering both call this."""
+"""A session's pool of candidates and their features, for fitting and for answering alike."""
 
 from dataclasses import dataclass
 

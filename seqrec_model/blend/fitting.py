@@ -36,7 +36,7 @@ def examples_of(model: Model, cases: Iterable[Case], seed: int) -> list[Example]
             continue
         anonymous = rng.random() < ANONYMOUS_SHARE
         pool = model.pool(query._replace(history=NO_HISTORY) if anonymous else query)
-        for place in np.flatnonzero(pool.tracks == target):
+        for place in np.flatnonzero(pool.tracks == target).tolist():
             examples.append(Example(torch.from_numpy(pool.features).half(), place, positive))
     return examples
 

@@ -50,7 +50,7 @@ class Holdout:
         )
         plays = Sessions(self.sessions.offsets, np.arange(len(tracks)), feedback)
         states, fed = model.network.hidden_states(plays.renumber(rows)), offsets_of(rows != UNKNOWN)
-        for session in np.flatnonzero(plays.lengths > 1):
+        for session in np.flatnonzero(plays.lengths > 1).tolist():
             start, end = plays.offsets[session : session + 2]
             for play in range(start + 1, end):
                 seen = start + np.flatnonzero(tracks[start:play] != UNKNOWN)

@@ -8,6 +8,11 @@ K = 20
 Z_95 = 1.96
 
 
+def rank_of(target: int, tracks: Array) -> int:
+    places = np.flatnonzero(tracks[:K] == target)
+    return int(places[0]) + 1 if len(places) else 0
+
+
 def per_case(ranks: Array) -> dict[str, Array]:
     hit, safe = ranks > 0, ranks.clip(min=1)
     return {

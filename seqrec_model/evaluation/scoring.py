@@ -11,7 +11,7 @@ from seqrec_model.blend.evidence import NO_HISTORY
 from seqrec_model.choosing import Filter, choose
 from seqrec_model.evaluation.baselines import System
 from seqrec_model.evaluation.cases import Case
-from seqrec_model.evaluation.metrics import K, summarise
+from seqrec_model.evaluation.metrics import K, rank_of, summarise
 from seqrec_model.model import Model, Query
 from seqrec_model.vocabulary import UNKNOWN
 
@@ -61,7 +61,7 @@ def score(model: Model, systems: dict[str, System], cases: Iterable[Case]) -> Sc
         for name, system in systems.items():
             tracks = system(query)[:K]
             shown[name][tracks] = True
-            ranks[name].append(next(iter(np.flatnonzero(tracks == target) + 1), 0))
+            ranks[name].append(rank_of(target, tracks))
         if positive and query.hidden is not None and target != UNKNOWN != model.rows[target]:
             log_probs.append(model.network.output.log_probs(query.hidden, model.rows[[target]])[0])
         row = {"target": target, "positive": positive, "after_skip": after_skip, "session": session}

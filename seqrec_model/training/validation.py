@@ -8,7 +8,7 @@ import copy
 
 import numpy as np
 
-from seqrec_model.evaluation.metrics import K, per_case
+from seqrec_model.evaluation.metrics import K, per_case, rank_of
 from seqrec_model.feedback import is_positive
 from seqrec_model.network import Network
 from seqrec_model.training.stream import Source
@@ -33,7 +33,7 @@ def validate(network: Network, holdout: Source) -> dict[str, float]:
     states, ranks, loss = network.hidden_states(sessions), [], 0.0
     for play in cases:
         state, target = states[play - 1], sessions.tracks[play : play + 1]
-        ranks.append(next(iter(np.flatnonzero(network.output.top(state, K)[0] == target) + 1), 0))
+        ranks.append(rank_of(target[0], network.output.top(state, K)[0]))
         loss -= network.output.log_probs(state, target)[0] / len(cases)
     means = {f"holdout_{name}": float(v.mean()) for name, v in per_case(np.array(ranks)).items()}
     return {"holdout_loss": float(loss)} | means

@@ -1,4 +1,4 @@
-"""Several nights in one home: warm starts, promotion, rollback and pruning. The tests are one story."""
+"""Several nights in one home: warm starts, promotion, rollback, pruning. They run in order."""
 
 import shutil
 from dataclasses import replace
@@ -27,7 +27,8 @@ class Service:
         self.home.mkdir()
         (self.home / "seqrec.toml").write_text(
             f"[input]\npath = '{self.plays}'\n[train]\nepochs = 2\nfresh_epochs = 1\n"
-            "[model]\nhidden_size = 32\n[promote]\nsample_share = 0.3\n[dataset]\nholdout_share = 0.15\n"
+            "[model]\nhidden_size = 32\n[promote]\nsample_share = 0.3\n"
+            "[dataset]\nholdout_share = 0.15\n"
         )
         self.runs = {}
 

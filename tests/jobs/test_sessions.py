@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -35,7 +37,7 @@ def columns(plays):
 def listed(table):
     plays = [Play(*row) for row in zip(*(table[name].tolist() for name in TYPES), strict=True)]
     bounds = [*np.flatnonzero(table["opens"]), len(plays)]
-    return [plays[start:end] for start, end in zip(bounds, bounds[1:], strict=False)]
+    return [plays[start:end] for start, end in pairwise(bounds)]
 
 
 @pytest.mark.parametrize(

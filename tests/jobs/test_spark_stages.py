@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import date
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -149,9 +150,7 @@ def test_counts_before_the_holdout_know_nothing_of_it(tmp_path):
             listened[ids[i]] + 1 for i in dataset.keys.index(vocabulary.keys)
         ]
 
-        pairs = Counter(
-            (a.track, b.track) for s in sessions for a, b in zip(s, s[1:], strict=False)
-        )
+        pairs = Counter((a.track, b.track) for s in sessions for a, b in pairwise(s))
         found = dataset.neighbours(period)
         owners = np.repeat(np.arange(len(ids)), np.diff(found.offsets))
         counted = zip(owners, found.tracks, COUNT_OF[found.counts[:, NEXT]], strict=True)

@@ -25,7 +25,7 @@ SHORT = replace(making.EXACT, epochs=2, patience=2, fresh_epochs=1, batch_events
 
 
 def job_in(folder, settings=SHORT, make=making.chain, **model):
-    """Files of very different sizes, one of them a single session. The holdout has 10 new tracks."""
+    """Files of very different sizes, down to one session. The holdout has 10 new tracks."""
     older = [making.write(folder / f"{n}.parquet", make(n, 40, seed=n), 50) for n in (1, 7, 203)]
     fresh = [making.write(folder / "fresh.parquet", make(41, 50), 50)]
     save_network(making.network(40, **model), folder / "start")

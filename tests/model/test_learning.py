@@ -125,7 +125,7 @@ def test_positive_plays_open_the_input_gate_wider_whatever_was_learnt(positive, 
 
 
 def test_the_negative_loss_keeps_an_always_skipped_track_from_the_top():
-    """After track 0 comes track 1, skipped, four times as often as track 2, which is listened to."""
+    """After track 0 comes track 1, skipped, four times as often as track 2, listened to."""
     some = making.sessions(
         [[0, 1]] * 160 + [[0, 2]] * 40, [[LISTEN, SKIP]] * 160 + [[LISTEN, LISTEN]] * 40
     )

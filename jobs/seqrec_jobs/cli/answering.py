@@ -98,7 +98,10 @@ def _request(args: Namespace) -> dict[str, Any]:
 
 
 def _recommend(config: Config, args: Namespace) -> Result:
-    request = _request(args) | {"k": args.k, "repeats": False if args.no_repeats else None}
+    request: dict[str, Any] = _request(args) | {
+        "k": args.k,
+        "repeats": False if args.no_repeats else None,
+    }
     if args.requests or args.output:
         return _in_bulk(config, args, request)
     if args.genres is None:

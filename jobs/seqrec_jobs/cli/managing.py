@@ -1,12 +1,14 @@
 """`status`, `prune`, `settings`, and `promote` by hand."""
 
+import re
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict, fields
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from seqrec_jobs.cli.command import Command, Result, table
 from seqrec_jobs.config import Config, flatten
+from seqrec_jobs.settings import Settings
 from seqrec_model.errors import SeqrecError
 
 RECENT = 7
@@ -68,7 +70,8 @@ def _status(config: Config, args: Namespace) -> Result:
                 data["champion"] = data["versions"][-1]
     if live := data["champion"]:
         lines.append(
-            f"Champion: version {live['version']}, on plays before {live['as_of']} ({live['age_days']} days ago)."
+            f"Champion: version {live['version']}, on plays before {live['as_of']} "
+            f"({live['age_days']} days ago)."
         )
     else:
         lines.append("No champion yet. Make one: seqrec run --input PATH")
@@ -108,16 +111,13 @@ def _prune(config: Config, args: Namespace) -> Result:
     versions = ", ".join(map(str, data["versions"])) or "none"
     return Result(
         data,
-        f"{verb} {data['folders']:,} folders, {data['bytes'] / 2**20:,.0f} MiB. Versions: {versions}.",
+        f"{verb} {data['folders']:,} folders, {data['bytes'] / 2**20:,.0f} MiB. "
+        f"Versions: {versions}.",
     )
 
 
 def described_settings() -> dict[str, str]:
     """Return each setting's description, with its choices, by dotted key."""
-    from typing import Literal, get_args, get_origin
-
-    from seqrec_jobs.settings import Settings
-
     described = {}
     for section in fields(Settings):
         for field in fields(getattr(Settings(), section.name)):
@@ -128,8 +128,6 @@ def described_settings() -> dict[str, str]:
 
 
 def _settings(config: Config, args: Namespace) -> Result:
-    import re
-
     values = {
         key: re.sub(r"(://[^/:]*:).*@", r"\1***@", value) if isinstance(value, str) else value
         for key, value in flatten(asdict(config.settings)).items()

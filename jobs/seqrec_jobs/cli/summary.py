@@ -42,14 +42,16 @@ def _text(data: Record, model_name: str) -> str:
         f"{funnel['plays']:,} plays in {funnel['sessions']:,} sessions: "
         f"{funnel['too_short']:,} too short, {funnel['too_long']:,} too long, "
         f"{funnel['all_skipped']:,} all skipped,{machines} {funnel['kept']:,} kept.",
-        f"{start} ({trained['why']}): {trained['tracks']:,} tracks, {trained['events']:,} events in "
-        f"{trained['seconds']:.0f} s on {trained['processes']} x {trained['device']}, {trained['precision']}.",
+        f"{start} ({trained['why']}): {trained['tracks']:,} tracks, "
+        f"{trained['events']:,} events in {trained['seconds']:.0f} s "
+        f"on {trained['processes']} x {trained['device']}, {trained['precision']}.",
         f"Blend: {data['blend']}.",
         "",
         _accuracy(data),
         "",
         f"Seconds: {seconds}.",
-        f"{model_name} version {data['model_version']}, for {data['as_of']}, {outcome}: {data['promotion']}.",
+        f"{model_name} version {data['model_version']}, for {data['as_of']}, "
+        f"{outcome}: {data['promotion']}.",
     ]
     return "\n".join(lines + ([f"Published to {data['published']}"] if "published" in data else []))
 

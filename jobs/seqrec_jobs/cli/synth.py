@@ -30,7 +30,8 @@ def _run(config: Config, args: Namespace) -> Result:
         end=end,
         seed=args.seed,
     )
-    text = f"Wrote {args.plays:,} plays. Next: seqrec run --input {paths['plays']} --tracks {paths['tracks']}"
+    following = f"seqrec run --input {paths['plays']} --tracks {paths['tracks']}"
+    text = f"Wrote {args.plays:,} plays. Next: {following}"
     return Result({**paths, "example": ["t0", "t1"]}, text)
 
 

@@ -106,7 +106,7 @@ def stop_spark() -> None:
 
 
 def _guard(work: Callable[[Item], Outcome], item: Item) -> Outcome | SeqrecError:
-    """Carry a user's mistake to the driver as a value, so that Spark neither retries nor wraps it."""
+    """Return a user's mistake as a value, so that Spark neither retries nor wraps it."""
     import pyarrow as pa
 
     pa.set_cpu_count(1)  # a task has one core

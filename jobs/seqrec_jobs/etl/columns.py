@@ -37,7 +37,8 @@ def part_name(part: int) -> str:
 
 def part_of(keys: Array, parts: int) -> Array:
     """Cut the range of keys into equal parts, in order."""
-    return (((keys >> 32) + 2**31) * parts) >> 32
+    part: Array = (((keys >> 32) + 2**31) * parts) >> 32
+    return part
 
 
 def part_slices(sorted_keys: Array, parts: int) -> list[slice]:

@@ -11,6 +11,7 @@ import logging
 from dataclasses import asdict, replace
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -97,7 +98,9 @@ def _build(window: Window, plays: int) -> Table:
         read_tracks(settings.input.tracks, settings.input) if settings.input.tracks else None
     )
     tracks = catalogue.build_catalogue(cluster, window, described)
-    fates = sum(read_columns(window.scratch("funnel", p))["sessions"] for p in range(window.parts))
+    fates = np.sum(
+        [read_columns(window.scratch("funnel", p))["sessions"] for p in range(window.parts)], axis=0
+    )
     funnel = dict(zip(REASONS, map(int, fates), strict=True))
     funnel = {"plays": plays, "sessions": sum(funnel.values())} | funnel
     if _learnable(window, tracks, "all") < 2:

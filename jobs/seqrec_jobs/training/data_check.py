@@ -59,5 +59,6 @@ def _rejections(run: Run, champion: Version | None) -> list[str]:
     if rejected / rows <= usual + run.settings.promote.max_rejected_rise:
         return []
     return [
-        f"{rejected / rows:.1%} of the newest files' rows were rejected, against a usual {usual:.1%}"
+        f"{rejected / rows:.1%} of the newest files' rows were rejected, "
+        f"against a usual {usual:.1%}"
     ]

@@ -17,7 +17,7 @@ BUNDLE = "artifacts/bundle"
 def open_model(config: Config, name: str | int | Path) -> Recommender:
     """Open an alias or a version, with its listeners' profiles, or a folder, without them."""
     if isinstance(name, Path) or "/" in str(name):
-        folder = Path(name)
+        folder = Path(str(name))
         return Recommender.load(folder / BUNDLE if (folder / "MLmodel").exists() else folder)
     from seqrec_jobs.training.registry import Registry
 

@@ -51,7 +51,7 @@ def _slices(systems: Systems) -> Figure:
         )
     axes.set_xticks([part + 0.4 - width / 2 for part in range(len(SLICES))], SLICES)
     axes.set_title("hit_rate_20 by kind of target")
-    figure.legend(loc="outside right")
+    figure.legend(loc="outside right upper")
     return figure
 
 

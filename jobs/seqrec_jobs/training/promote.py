@@ -110,8 +110,8 @@ def _compare(run: Run, version: Version, challenger: Recommender, champion: Vers
     findings, worse = [], False
     for way in ("network", "served"):
         new, old = _hits(ours, way), _hits(theirs, way)
-        error = standard_error(new - old, ours.sessions[ours.positive])
-        worse |= bool((new - old).mean() < -CLEARLY * error)
+        noise = standard_error(new - old, ours.sessions[ours.positive])
+        worse |= bool((new - old).mean() < -CLEARLY * noise)
         findings.append(f"{way} {new.mean():.3f} against {old.mean():.3f}")
         log_metrics(
             run,

@@ -9,7 +9,16 @@ from pathlib import Path
 import mlflow
 import torch
 from mlflow.models import ModelSignature
-from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Object, Property, Schema
+from mlflow.types.schema import (
+    AnyType,
+    Array,
+    ColSpec,
+    DataType,
+    Object,
+    Property,
+    Schema,
+    TensorSpec,
+)
 
 import seqrec_model
 from seqrec_jobs.runs import Record, Run, recipe
@@ -104,7 +113,7 @@ def _signature() -> ModelSignature:
         [Property("track_id", DataType.string), Property("score", DataType.double)]
         + [Property(label, DataType.string, required=False) for label in ("title", "artist")]
     )
-    answer = [
+    answer: list[ColSpec | TensorSpec] = [
         ColSpec(Array(track), "tracks"),
         ColSpec(Array(DataType.string), "unknown_tracks"),
         ColSpec(DataType.boolean, "personalized"),

@@ -36,7 +36,7 @@ class NextTrack(PythonModel):
 
 
 def _request(row: dict[str, Any]) -> dict[str, Any]:
-    """Undo what a data frame does to a batch: absent fields become NaN, and their columns floats."""
+    """Undo what a data frame does: absent fields become NaN, and their columns floats."""
     request = {}
     for name, value in row.items():
         if isinstance(value, np.ndarray):

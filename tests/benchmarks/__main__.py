@@ -1,0 +1,10 @@
+"""Run the named benchmarks, or all that need no real data. docs/benchmarks.md has the results."""
+
+import subprocess
+import sys
+
+USUAL = ("training", "sessionizing", "nightly", "answering", "reading")
+
+for name in sys.argv[1:] or USUAL:
+    print(f"== {name}", flush=True)
+    subprocess.run([sys.executable, "-m", f"tests.benchmarks.{name}"], check=True)

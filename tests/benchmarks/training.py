@@ -1,0 +1,158 @@
+"""Training events per second, reading included, beside the textbook trainer and the bare LSTM.
+
+Runs on a GPU if there is one. Arguments: the catalogue sizes; the default is 100,000 and 1M.
+"""
+
+import resource
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from seqrec_model.arrays import offsets_of
+from seqrec_model.folders import save_network
+from seqrec_model.sessions import Sessions
+from seqrec_model.settings import FitSettings, ModelSettings
+from seqrec_model.start import starting_network
+from seqrec_model.training.checkpoints import Checkpoints, Progress
+from seqrec_model.training.fit import Trainer
+from seqrec_model.training.job import Job, Layout, launch
+from seqrec_model.training.stream import Source
+from seqrec_model.training.team import Team, device_type, precision
+from tests.model import making
+
+SETTINGS = FitSettings()
+DEVICE = torch.device(device_type(SETTINGS))
+PLAYS = 50_000_000 if DEVICE.type == "cuda" else 1_500_000
+WIDTH, BATCH, STEPS, NEGATIVES = 128, 256, 16, 2048
+
+
+def zipf(tracks, count, rng):
+    return np.expm1(rng.random(count) * np.log1p(tracks)).astype(np.int64).clip(max=tracks - 1)
+
+
+def speed(step, events, seconds=6):
+    for _ in range(2):
+        step()
+    start, steps = time.perf_counter(), 0
+    while time.perf_counter() - start < seconds:
+        step().item()
+        steps += 1
+    return steps * events / (time.perf_counter() - start)
+
+
+def textbook(tracks):
+    """`nn.LSTM`, a 256 x 16 batch, 2,048 shared negatives, `SparseAdam`, fp32, dropout 0.5."""
+    inputs, outputs = (nn.Embedding(tracks, WIDTH, sparse=True, device=DEVICE) for _ in range(2))
+    lstm = nn.LSTM(WIDTH, WIDTH, 2, batch_first=True, dropout=0.5, device=DEVICE)
+    optimizers = (
+        torch.optim.SparseAdam([inputs.weight, outputs.weight]),
+        torch.optim.Adam(lstm.parameters()),
+    )
+    rng = np.random.default_rng(0)
+
+    def step():
+        plays = torch.from_numpy(zipf(tracks, BATCH * (STEPS + 1), rng)).view(BATCH, -1).to(DEVICE)
+        negatives = outputs(torch.from_numpy(zipf(tracks, NEGATIVES, rng)).to(DEVICE))
+        hidden = F.dropout(lstm(inputs(plays[:, :-1]))[0], 0.5).flatten(0, 1)
+        right = (hidden * outputs(plays[:, 1:].flatten())).sum(1, keepdim=True)
+        logits = torch.cat([right, hidden @ negatives.T], dim=1)
+        loss = F.cross_entropy(logits, logits.new_zeros(len(logits), dtype=torch.long))
+        loss.backward()
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+        return loss
+
+    return speed(step, BATCH * STEPS)
+
+
+def bare_lstm():
+    """Forward and backward alone, at our precision."""
+    lstm = nn.LSTM(WIDTH, WIDTH, 2, batch_first=True, device=DEVICE)
+    batch = 2048 if DEVICE.type == "cuda" else BATCH
+    inputs = torch.randn(batch, STEPS, WIDTH, device=DEVICE, requires_grad=True)
+
+    def step():
+        with torch.autocast(DEVICE.type, torch.bfloat16, precision(SETTINGS, DEVICE) == "bf16"):
+            loss = lstm(inputs)[0].float().sum()
+        loss.backward()
+        return loss
+
+    return speed(step, batch * STEPS, 3)
+
+
+def prepared(tracks, folder):
+    """Return the default network, and a file of sessions of 5 to 50 Zipf-popular tracks."""
+    rng = np.random.default_rng(0)
+    lengths, names = (
+        (5 + rng.geometric(1 / 13, PLAYS // 17) - 1).clip(max=50),
+        rng.permutation(tracks),
+    )
+    plays = names[zipf(tracks, lengths.sum(), rng)].astype(np.int32)
+    sessions = Sessions(
+        offsets_of(lengths), plays, rng.choice([0, 0, 3], len(plays)).astype(np.uint8)
+    )
+    popularity = np.empty(tracks, np.int64)
+    popularity[names] = 1 + 5 * tracks // np.arange(1, tracks + 1)
+    network = starting_network(ModelSettings(), making.vocabulary(tracks), popularity)
+    return network, making.write(folder / "sessions.parquet", sessions, tracks, 4096)
+
+
+def ours(network, path, settings=SETTINGS):
+    team, source = Team(DEVICE), Source.open([path], network.vocabulary)
+    for plays in (50_000, source.plays):  # the first pass compiles
+        trainer = Trainer(
+            network, settings, team, Checkpoints(path.parent / "saved", team), Progress()
+        )
+        trainer.run_pass(source.sample(plays, np.random.default_rng(0)), "benchmark")
+    return trainer.progress.events / trainer.progress.seconds
+
+
+def ranks(network, path):
+    """One process of one thread against two, under torchrun."""
+    save_network(network, path.parent / "start")
+    words, settings = network.vocabulary, replace(SETTINGS, epochs=1)
+    job = Job(path.parent / "start", False, [path], [], words, words, network.popularity, settings)
+    threads, speeds = torch.get_num_threads(), []
+    for processes in (1, 2):
+        torch.set_num_threads(processes)  # shared out among the processes
+        done = launch(job, Layout(processes), path.parent / f"ranks-{processes}")
+        speeds.append(done["events"] / done["seconds"])
+    torch.set_num_threads(threads)
+    print(
+        f"  one rank {speeds[0]:,.0f}, two {speeds[1]:,.0f} events/s: {speeds[1] / speeds[0]:.2f}x"
+    )
+    print(f"  {done['bytes_exchanged'] / done['events']:,.0f} bytes exchanged per event")
+
+
+def main():
+    print(f"{DEVICE.type}, {torch.get_num_threads()} threads, {precision(SETTINGS, DEVICE)}")
+    for tracks in map(int, sys.argv[1:] or (100_000, 1_000_000)):
+        with tempfile.TemporaryDirectory() as folder:
+            network, path = prepared(tracks, Path(folder))
+            fast, peak = ours(network, path), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            print(
+                f"{tracks:,} tracks: {fast:,.0f} events/s, peak {peak / 2**20:.1f} GiB", flush=True
+            )
+            if tracks > 1_000_000:  # SparseAdam would need 30 GiB at 10M
+                continue
+            exact, slow, limit = (
+                ours(network, path, replace(SETTINGS, precision="fp32")),
+                textbook(tracks),
+                bare_lstm(),
+            )
+            print(f"  textbook {slow:,.0f}: {fast / slow:.1f}x, and {exact / slow:.1f}x in fp32")
+            print(f"  nn.LSTM alone {limit:,.0f}: {fast / limit:.0%}", flush=True)
+            if DEVICE.type == "cpu":
+                ranks(network, path)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""The distribution, installed in a new environment outside the checkout."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.e2e.stack import until
+
+pytestmark = pytest.mark.slow
+PROJECT = Path(__file__).parents[2]
+
+
+def call(*command, **options):
+    return subprocess.run(
+        list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True, **options
+    ).stdout
+
+
+def test_the_wheel_and_a_git_url_run_the_main_job_and_the_servers(tmp_path, logs, trained):
+    call(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, PROJECT)
+    call(sys.executable, "-m", "venv", tmp_path / "venv")
+    [wheel], programs = tmp_path.glob("*.whl"), tmp_path / "venv/bin"
+    install = (
+        programs / "pip",
+        "install",
+        "-q",
+        "--no-compile",
+        "-c",
+        PROJECT / "requirements-dev.txt",
+    )
+
+    # The base package answers from a folder, with none of the pipeline's libraries and no Java.
+    call(*install, wheel)
+    folder = next(trained[0].glob("artifacts/models/*/artifacts"))
+    program = f"import seqrec; print(len(seqrec.load({str(folder)!r}).recommend(['t0'])['tracks']))"
+    assert call(programs / "python", "-c", program, cwd=tmp_path, env={"PATH": ""}) == "20\n"
+    assert not {"mlflow", "pyspark", "apache-airflow"} & set(call(programs / "pip", "list").split())
+
+    for number, source in enumerate([f"{wheel}[all]", f"seqrec[all] @ git+{PROJECT.as_uri()}"]):
+        call(programs / "pip", "uninstall", "-qy", "seqrec")
+        call(*install, source)
+        home = "--home", tmp_path / f"home-{number}"
+        run = (
+            programs / "seqrec",
+            "run",
+            *home,
+            "--input",
+            logs / "plays",
+            "--set",
+            "train.epochs=1",
+        )
+        assert json.loads(call(*run, "--json", cwd=tmp_path))["promoted"]
+        serves(programs / "seqrec", home, tmp_path / "up.log")
+
+
+def serves(seqrec, home, log):
+    with log.open("w") as output:
+        command = [seqrec, "up", *home, "--airflow-port=0", "--mlflow-port=0"]
+        process = subprocess.Popen(command, cwd=log.parent, stdout=output, stderr=output)
+    try:
+        until(lambda: "Ctrl-C" in log.read_text() or process.poll() is not None)
+        assert process.poll() is None, log.read_text()
+    finally:
+        os.kill(process.pid, signal.SIGTERM)
+        process.wait(120)
