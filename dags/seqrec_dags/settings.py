@@ -34,7 +34,8 @@ class ScheduleSettings:
         6.0, "A day's logs have arrived once a play is this close to the day's end, or later.", ge=0
     )
     wait_hours: float = _setting(6.0, "A night fails if its logs take longer to arrive.", ge=0)
-    poll_minutes: float = _setting(5.0, "Time between looks for the logs.", gt=0)
+    # Any sooner, a busy scheduler can take one look's end for the next one's failure.
+    poll_minutes: float = _setting(5.0, "Time between looks for the logs.", ge=0.5)
     retries: int = _setting(2, "Further tries of a task that fails.", ge=0)
     retry_minutes: float = _setting(5.0, "Time between tries.", ge=0)
     timeout_hours: float = _setting(12.0, "A task that takes longer is stopped.", gt=0)

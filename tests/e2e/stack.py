@@ -22,7 +22,7 @@ SEQREC = [sys.executable, "-m", "seqrec_jobs"]
 SMALL = {
     "train": {"epochs": 1},
     "evaluate": {"cases": 300},
-    "schedule": {"retries": 0, "poll_minutes": 0.1},
+    "schedule": {"retries": 0, "poll_minutes": 0.5},
 }
 
 
@@ -112,7 +112,7 @@ def up(home, **variables):
         until(lambda: "Ctrl-C" in output.read_text() or process.poll() is not None)
         assert process.poll() is None, output.read_text()
         addresses = json.loads(files.addresses.read_text())
-        running = Up(process, Airflow(files, addresses["airflow"]), addresses["mlflow"], output)
+        running = Up(process, Airflow(files, addresses["airflow"]), addresses["runs"], output)
         yield running
         started = running.processes()
         process.send_signal(signal.SIGINT)

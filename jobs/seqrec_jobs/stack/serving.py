@@ -77,6 +77,7 @@ def _mlflow_server(config: Config, port: int) -> Server:
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "MLFLOW_MODEL_CATALOG_URI": "",  # it would be fetched from the internet
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # idle workers for language models
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
         "MLFLOW_UVICORN_OPTS": "--no-access-log",
     }
     options = [f"--host={LOOPBACK}", f"--port={port}", "--workers=1"]
@@ -86,6 +87,7 @@ def _mlflow_server(config: Config, port: int) -> Server:
 
 def up(config: Config, airflow_port: int | None, mlflow_port: int | None) -> dict[str, str]:
     """Serve until interrupted, then return the addresses that were served."""
+    from seqrec_jobs.stack.mlflow_view import runs_view
     from seqrec_jobs.training.registry import Registry
 
     home, nightly = AirflowHome(config), bool(config.settings.input.path)
@@ -95,21 +97,21 @@ def up(config: Config, airflow_port: int | None, mlflow_port: int | None) -> dic
         ports = free_port(airflow_port, usual=8080), free_port(mlflow_port, usual=5000)
         if ports[0] == ports[1]:
             raise SeqrecError(f"Airflow and MLflow cannot share port {ports[0]}.")
-        Registry(config)  # processes that create a store at the same time ruin it
+        view = runs_view(Registry(config))  # processes that create a store at the same time ruin it
         mlflow = None
         if config.tracking_uri.startswith(("http://", "https://")):
             scheme, _, rest = config.tracking_uri.partition("://")
-            addresses["mlflow"] = f"{scheme}://{rest.rpartition('@')[2]}"
+            addresses["mlflow"] = f"{scheme}://{rest.rpartition('@')[2].rstrip('/')}"
         else:
             mlflow = stack.enter_context(_mlflow_server(config, ports[1]))
             addresses["mlflow"] = f"http://{LOOPBACK}:{ports[1]}"
         airflow = stack.enter_context(running_airflow(home, ports[0], nightly=nightly))
         if mlflow:
             mlflow.wait_until(lambda: listening(ports[1]))
-        addresses["airflow"] = airflow.address
+        addresses |= {"airflow": airflow.address, "runs": addresses["mlflow"] + view}
         write_private(home.addresses, json.dumps(addresses))
         log.info("Airflow  %s  (user %s, password in %s)", airflow.address, USER, home.passwords)
-        log.info("MLflow   %s", addresses["mlflow"])
+        log.info("MLflow   %s", addresses["runs"])
         log.info("%s Ctrl-C stops everything.", _plan(config, airflow))
         with suppress(KeyboardInterrupt):
             while True:
