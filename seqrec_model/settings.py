@@ -75,4 +75,4 @@ class BlendSettings:
     enabled: bool = setting(True, "Rank the network's best with counts and the listener's history.")
     neighbours: int = setting(100, "Most neighbours kept per track.", ge=1, le=1000)
     profile_plays: int = setting(5000, "Newest plays kept per listener.", ge=0, le=20_000)
-    fit_cases: int = setting(60_000, "Most holdout plays that the ranker is fitted on.", ge=1)
+    fit_cases: int = setting(100_000, "Most holdout plays that the ranker is fitted on.", ge=1)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -140,18 +141,9 @@ def test_a_diverging_run_registers_nothing(tmp_path, logs):
 
 @pytest.mark.parametrize("arguments", [["--help"], ["status"], ["recommend", "t1"]], ids=str)
 def test_light_commands_import_no_spark_or_airflow(trained, arguments):
-    call = [
-        sys.executable,
-        "-X",
-        "importtime",
-        "-m",
-        "seqrec_jobs",
-        *arguments,
-        "--home",
-        trained[0],
-    ]
+    call = [sys.executable, "-v", "-m", "seqrec_jobs", *arguments, "--home", trained[0]]
     trace = subprocess.run(call, capture_output=True, text=True, check=True).stderr
-    imported = {line.split("|")[-1].strip().split(".")[0] for line in trace.splitlines()}
+    imported = set(re.findall(r"^import '(\w+)", trace, re.MULTILINE))
     assert "seqrec_jobs" in imported
     assert not imported & {"pyspark", "airflow", "py4j"}
     assert ("torch" in imported) == (arguments[0] == "recommend")

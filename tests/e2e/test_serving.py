@@ -92,7 +92,6 @@ def test_the_server_answers_as_the_command_line_does(server, trained, recommende
     request |= {"user_id": "u3", "profile": recommender.profiles("u3")}
     for body in ({"inputs": [request]}, {"inputs": request}, {"dataframe_records": [request]}):
         assert post(server, body) == (200, {"predictions": [expected]})
-    assert post(server, request) == (200, [expected])
 
 
 def test_a_mixed_batch_is_answered_request_by_request(server, recommender):

@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqrec_jobs.cli.command import Command, Result, table
+from seqrec_jobs.cli.command import Command, Result, table, without_spark
 from seqrec_jobs.config import Config
 from seqrec_model.errors import SeqrecError
 
@@ -77,6 +77,7 @@ def _open(config: Config, args: Namespace) -> "Recommender":
 
     from seqrec_jobs.training.models import open_model
 
+    without_spark()
     torch.set_num_threads(1)  # one session is too little work to share
     return open_model(config, args.model)
 

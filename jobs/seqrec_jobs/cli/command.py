@@ -1,5 +1,6 @@
 """What a command is."""
 
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -29,6 +30,12 @@ def input_arguments(parser: ArgumentParser) -> None:
     """Add `--input` and `--tracks`, which `main` turns into settings."""
     parser.add_argument("--input", metavar="PATH", help="a file, folder or glob, local or s3://")
     parser.add_argument("--tracks", metavar="FILE", help="titles, artists and genres")
+
+
+def without_spark() -> None:
+    """Keep MLflow from importing PySpark, which it does wherever that is installed."""
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault("pyspark", None)
 
 
 def day(text: str) -> date:

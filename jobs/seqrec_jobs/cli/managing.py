@@ -6,7 +6,7 @@ from dataclasses import asdict, fields
 from datetime import UTC, datetime
 from typing import Any, Literal, get_args, get_origin
 
-from seqrec_jobs.cli.command import Command, Result, table
+from seqrec_jobs.cli.command import Command, Result, table, without_spark
 from seqrec_jobs.config import Config, flatten
 from seqrec_jobs.settings import Settings
 from seqrec_model.errors import SeqrecError
@@ -39,6 +39,7 @@ def promote_by_hand(config: Config, args: Namespace) -> Result:
 
 
 def _status(config: Config, args: Namespace) -> Result:
+    without_spark()
     from seqrec_jobs.leases import holders
     from seqrec_jobs.tables import Store
     from seqrec_jobs.training.champion import hold
