@@ -106,6 +106,7 @@ class Encoder(nn.Module):
 
 
 @lru_cache(maxsize=128)
+@torch.inference_mode(False)  # what answering caches, training may later use
 def _fades(plays: int, last: int, device: torch.device) -> Tensor:
     """Return [K, last, plays]: the weight of each play in each average, at the last few plays."""
     ages = torch.arange(plays - last, plays)[:, None] - torch.arange(plays)

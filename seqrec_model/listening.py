@@ -93,11 +93,8 @@ class Session:
         return self.describe(choose(self.model, self.query, wishes.k, rules))
 
     def describe(self, ranking: Ranking) -> Answer:
-        labels = self.model.catalogue.labels
-        ids, titles, artists = (
-            labels[name].take(ranking.tracks).to_pylist()
-            for name in ("track_id", "title", "artist")
-        )
+        labels = self.model.catalogue.labels.select(["track_id", "title", "artist"])
+        ids, titles, artists = labels.take(ranking.tracks).to_pydict().values()
         tracks = []
         for track_id, title, artist, score in zip(
             ids, titles, artists, np.exp(ranking.log_probs).tolist(), strict=True

@@ -43,7 +43,7 @@ class Network:
         for table in self.tables.values():
             table.weight, table.squares = table.weight.to(device), table.squares.to(device)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def advance(
         self, tracks: Array, feedback: Array, state: State | None = None
     ) -> tuple[Array, State]:

@@ -85,6 +85,8 @@ Checked = TypeVar("Checked", bound=_Checked)
 
 def checked(kind: type[Checked], value: Any) -> Checked:
     """Validate a value; a null field counts as absent."""
+    if isinstance(value, kind):
+        return value
     if isinstance(value, Mapping):
         value = {name: field for name, field in value.items() if field is not None}
     try:

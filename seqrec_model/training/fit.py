@@ -22,6 +22,7 @@ from seqrec_model.growth import grow
 from seqrec_model.network import Network
 from seqrec_model.sessions import Sessions
 from seqrec_model.settings import FitSettings
+from seqrec_model.threads import at_most_threads
 from seqrec_model.training.checkpoints import Checkpoints, Progress
 from seqrec_model.training.optimizer import Optimizer
 from seqrec_model.training.step import Batch, prepare, take_step
@@ -34,6 +35,7 @@ log = logging.getLogger("seqrec")
 CHECK_EVERY = 200
 """Steps between looks at the loss, each of which makes the host wait for a GPU."""
 LOADERS = 6
+EVENTS_PER_THREAD = 768
 WATCHED = "holdout_ndcg_20"
 SHOWN = ("positive_loss", "negative_loss", WATCHED)
 
@@ -127,10 +129,10 @@ class Trainer:
         totals = torch.tensor(progress.totals, dtype=torch.float64, device=team.device)
         clock = saved = time.monotonic()
         hidden = None if team.leads else True  # None: shown on a terminal only
-        with tqdm(
-            desc=label, total=source.plays, unit_scale=True, leave=False, disable=hidden
-        ) as bar:
-            for batch in self._batches(source):
+        events = self._batch_events(source)
+        bar = tqdm(desc=label, total=source.plays, unit_scale=True, leave=False, disable=hidden)
+        with bar, at_most_threads(events // team.size // EVENTS_PER_THREAD):
+            for batch in self._batches(source, events):
                 totals += take_step(self.network, self.optimizer, batch, self.settings, team)
                 progress.step += 1
                 progress.events += batch.targets
@@ -168,9 +170,12 @@ class Trainer:
         self.progress.seconds += now - since
         return now
 
-    def _batches(self, source: Source) -> Iterator[Batch]:
+    def _batch_events(self, source: Source) -> int:
+        """Small data gets small batches, so that a pass still has some hundreds of steps."""
         largest = 32_768 * self.team.size if self.team.device.type == "cuda" else 2048
-        events = self.settings.batch_events or min(max(source.plays // 300, 256), largest)
+        return self.settings.batch_events or min(max(source.plays // 300, 256), largest)
+
+    def _batches(self, source: Source, events: int) -> Iterator[Batch]:
         stream = source.batches(self.network.vocabulary, events, self.rng("order"))
         steps = islice(enumerate(stream), self.progress.step, None)
 

@@ -17,6 +17,7 @@ from seqrec_model.evaluation.cases import Holdout
 from seqrec_model.evaluation.metrics import standard_error
 from seqrec_model.evaluation.scoring import Scores, score, systems_of
 from seqrec_model.recommender import Recommender
+from seqrec_model.threads import at_most_threads
 
 CLEARLY = 2.58
 """Standard errors by which a challenger must trail; chance alone does that one night in 200."""
@@ -30,6 +31,7 @@ class Verdict(NamedTuple):
     """Fails the stage, so that someone is told."""
 
 
+@at_most_threads(1)
 def promote(run: Run) -> Record:
     registry = run.registry
     with registry.lock("promote"):
