@@ -19,7 +19,7 @@ from seqrec_model.errors import SeqrecError
 log = logging.getLogger("seqrec")
 
 MARKER = ".seqrec-demo"
-LISTENS = ("--plays=150000", "--tracks=2000", "--days=14")
+LISTENS = ("--plays=60000", "--tracks=1000", "--days=14")
 
 
 @dataclass(frozen=True)
