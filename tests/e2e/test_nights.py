@@ -189,10 +189,8 @@ def test_a_sweep_shares_the_spark_outputs_and_registers_nothing(service):
         "model.layers=1 model.output=sampled",
     ]
     assert len(registry.client.search_runs([registry.experiment_id], "tags.sweep = 'sweep'")) == 2
-    assert (len(registry.versions()), set(service.home.glob("tables/dataset/*"))) == (
-        versions,
-        tables,
-    )
+    assert len(registry.versions()) == versions
+    assert len(set(service.home.glob("tables/dataset/*")) - tables) == 1
 
 
 def test_prune_leaves_what_aliases_running_jobs_and_the_next_night_need(service):
@@ -207,8 +205,9 @@ def test_prune_leaves_what_aliases_running_jobs_and_the_next_night_need(service)
     planned = prune(config, 0, dry_run=True)
     assert prune(config, 0, dry_run=False) == planned
     assert planned["bytes"] > 0
-    assert {version.number for version in registry.versions()} == set(registry.aliases().values())
-    assert len(list(service.home.glob("artifacts/models/*/artifacts/MLmodel"))) == 2
+    unjudged = 7  # its run failed the data check, and may yet be tried again
+    assert {v.number for v in registry.versions()} == {*registry.aliases().values(), unjudged}
+    assert len(list(service.home.glob("artifacts/models/*/artifacts/MLmodel"))) == 3
     for alias, answer in answers.items():
         assert seqrec.load(alias, home=service.home).recommend(["t0"], user_id="u3") == answer
     for stage in ("evaluate", "register", "promote"):

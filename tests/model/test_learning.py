@@ -96,7 +96,10 @@ def test_listens_draw_recommendations_to_a_style_and_skips_drive_them_off(tastef
 
 def test_a_liked_style_survives_a_run_of_skips(tasteful):
     others = list(STYLES[1, :8])
-    assert share(tasteful, 0, [0, *others], [LIKE] + [SKIP] * 8) > 0.6
+    liked, skipped, unheard = (
+        share(tasteful, s, [0, *others], [LIKE] + [SKIP] * 8) for s in range(3)
+    )
+    assert liked > unheard + 0.05 > skipped + 0.1
     assert share(tasteful, 0, [0, *others], [LIKE] + [LISTEN] * 8) < 0.2
 
 

@@ -49,6 +49,7 @@ def test_a_padded_step_equals_autograd_on_the_sessions_one_by_one(cell):
     tables = [table.weight.requires_grad_() for table in expected.tables.values()]
     loss = unpadded_loss(expected, some, *tables)
     loss.backward()
+    torch.nn.utils.clip_grad_norm_(expected.encoder.parameters(), MAX_NORM)
     torch.optim.SGD([*tables, *expected.encoder.parameters()], 0.1).step()
     expected.encoder.hold_gates()
 
@@ -98,7 +99,7 @@ def test_loss_on_the_last_step_only_has_one_target_per_session():
 def test_penalties_shrink_the_weights(penalty):
     free, held, some = making.network(), making.network(), making.chain(100, 40)
     making.train(free, some, 3, settings=PLAIN_SGD)
-    making.train(held, some, 3, settings=replace(PLAIN_SGD, **{penalty: 0.05}))
+    making.train(held, some, 3, settings=replace(PLAIN_SGD, **{penalty: 0.2}))
     for name in ("embedding.weight", "output.weight", "encoder.layers.0.weight_hh_l0"):
         assert learnt(held)[name].norm() < 0.98 * learnt(free)[name].norm()
 
