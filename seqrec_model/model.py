@@ -78,6 +78,8 @@ class Model:
     def pool(self, query: Query) -> Pool:
         assert self.neighbours is not None
         tracks, feedback, hidden, history = query
+        if not self.about["blend_network"]:
+            hidden = None
         best = NOTHING if hidden is None else self.by_network(hidden, FROM_NETWORK).tracks
         pool = candidates(
             tracks, feedback, history, best, self.catalogue, self.counts, self.neighbours

@@ -52,6 +52,7 @@ class Dataset:
         rows, counts = network.vocabulary.index(self.keys.keys), self.counts(period)
         about = {
             "as_of": str(self.run.as_of),
+            "blend_network": self.run.settings.blend.network,
             "listen_seconds": self.run.settings.feedback.listen_seconds,
         }
         return Model(network, self.catalogue, counts, rows, self.neighbours(period), about=about)
