@@ -22,6 +22,7 @@ MODEL = ModelSettings(
     output="full",
     dropout=0,
     shortcut=False,
+    repeat_head=False,
     feedback_gates=False,
 )
 FITTING = FitSettings(

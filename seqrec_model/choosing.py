@@ -60,15 +60,14 @@ def _rankings(model: Model, query: Query, first: int, among: Array | None) -> It
     """Yield the blend's ranking, then ever longer ones by the network, then by popularity."""
     if model.ranker is not None and len(query.tracks):
         yield _within(model.by_blend(query), among)
-    if query.hidden is not None and among is not None:
+    coming = model.next_track(query)
+    if coming is not None and among is not None:
         members = among[model.rows[among] != UNKNOWN]
-        log_probs = model.network.output.log_probs(query.hidden, model.rows[members])
+        log_probs = coming.log_probs(model.rows[members])
         order = np.argsort(-log_probs, kind="stable")
         yield Ranking(members[order], log_probs[order])
-    elif query.hidden is not None:
-        yield from (
-            model.by_network(query.hidden, k) for k in _widths(first, len(model.network_tracks))
-        )
+    elif coming is not None:
+        yield from (model.by_network(coming, k) for k in _widths(first, len(model.network_tracks)))
     for k in _widths(first, len(model.counts.popular)):
         yield _within(model.by_popularity(k), among)
 

@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqrec_model.feedback import Feedback
+from seqrec_model.repeats import RepeatHead
 from seqrec_model.settings import ModelSettings
 
 CELLS: dict[str, Any] = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}
@@ -55,6 +56,7 @@ class Encoder(nn.Module):
         gains = torch.full((len(Feedback), len(FADES)), 0.5)
         gains[NEGATIVE] = 0.25
         self.gains = nn.Parameter(gains / GAIN_PACE) if settings.shortcut else None
+        self.repeats = RepeatHead() if settings.repeat_head else None
         self.hold_gates(margin=1.0)
 
     def forward(

@@ -24,6 +24,7 @@ from seqrec_model.folders import (
     under,
 )
 from seqrec_model.network import Network
+from seqrec_model.repeats import NextTrack
 from seqrec_model.vocabulary import UNKNOWN, keys_of
 
 NOTHING = np.empty(0, np.int32)
@@ -60,8 +61,16 @@ class Model:
         """Each network track's index in the catalogue."""
         return np.flatnonzero(self.rows != UNKNOWN).astype(np.int32)
 
-    def by_network(self, hidden: Array, k: int) -> Ranking:
-        rows, log_probs = self.network.output.top(hidden, k)
+    def next_track(self, query: Query) -> NextTrack | None:
+        """Return the network's probabilities, by its own indices, if it knows any play."""
+        if query.hidden is None:
+            return None
+        rows = self.rows[query.tracks]
+        fed = rows != UNKNOWN
+        return self.network.next_track(query.hidden, rows[fed], query.feedback[fed])
+
+    def by_network(self, coming: NextTrack, k: int) -> Ranking:
+        rows, log_probs = coming.top(k)
         return Ranking(self.network_tracks[rows], log_probs)
 
     def by_popularity(self, k: int) -> Ranking:
@@ -80,7 +89,9 @@ class Model:
         tracks, feedback, hidden, history = query
         if not self.about["blend_network"]:
             hidden = None
-        best = NOTHING if hidden is None else self.by_network(hidden, FROM_NETWORK).tracks
+        best = NOTHING
+        if hidden is not None:  # without the repeat head: the ranker has features for repeats
+            best = self.network_tracks[self.network.output.top(hidden, FROM_NETWORK)[0]]
         pool = candidates(
             tracks, feedback, history, best, self.catalogue, self.counts, self.neighbours
         )

@@ -10,6 +10,7 @@ from seqrec_model.encoder import Encoder, State
 from seqrec_model.outputs import Output
 from seqrec_model.outputs.flat import FlatOutput
 from seqrec_model.outputs.hierarchical import HierarchicalOutput
+from seqrec_model.repeats import NextTrack
 from seqrec_model.rows import RowTable
 from seqrec_model.sessions import Sessions
 from seqrec_model.settings import ModelSettings
@@ -53,6 +54,10 @@ class Network:
             embedded[None], torch.tensor(feedback).long()[None], None, state
         )
         return hidden[0, -1].numpy(), after
+
+    def next_track(self, hidden: Array, tracks: Array, feedback: Array) -> NextTrack:
+        """`hidden` is the state after these plays."""
+        return NextTrack.of(self.output, self.encoder.repeats, hidden, tracks, feedback)
 
     @torch.no_grad()
     def hidden_states(self, sessions: Sessions) -> Array:

@@ -112,10 +112,8 @@ class Recommender:
         model, session = self.model, self.session()
         session.play(*checked(Request, {"plays": plays}).plays)
         chances = model.network.popularity / model.network.popularity.sum()
-        if session.query.hidden is not None:
-            chances = np.exp(
-                model.network.output.log_probs(session.query.hidden, np.arange(len(chances)))
-            )
+        if coming := model.next_track(session.query):
+            chances = np.exp(coming.log_probs(np.arange(len(chances))))
         codes = model.catalogue.genres[model.network_tracks, level - 1]
         found, examples, places = np.unique(codes, return_index=True, return_inverse=True)
         names = (

@@ -23,6 +23,7 @@ class ModelSettings:
     shortcut: bool = setting(
         True, "Add fading averages of the session's embeddings to the last layer's output."
     )
+    repeat_head: bool = setting(True, "Let the next track be a copy of one of the session's own.")
     feedback_gates: bool = setting(True, "Let feedback open and close the gates.")
     output: Literal["huffman", "genre", "sampled", "full"] = setting(
         "huffman", "How a state becomes probabilities. `genre` needs genres in the tracks file."

@@ -62,8 +62,9 @@ def score(model: Model, systems: dict[str, System], cases: Iterable[Case]) -> Sc
             tracks = system(query)[:K]
             shown[name][tracks] = True
             ranks[name].append(rank_of(target, tracks))
-        if positive and query.hidden is not None and target != UNKNOWN != model.rows[target]:
-            log_probs.append(model.network.output.log_probs(query.hidden, model.rows[[target]])[0])
+        known = positive and target != UNKNOWN != model.rows[target]
+        if known and (coming := model.next_track(query)):
+            log_probs.append(coming.log_probs(model.rows[[target]])[0])
         row = {"target": target, "positive": positive, "after_skip": after_skip, "session": session}
         for name, value in (row | {"repeat": _heard(query, target)}).items():
             facts[name].append(value)

@@ -14,6 +14,7 @@ from seqrec_model.arrays import Array
 from seqrec_model.feedback import is_positive
 from seqrec_model.loss import two_part_loss
 from seqrec_model.network import Network
+from seqrec_model.repeats import mixture
 from seqrec_model.rows import RowUses, weighted_sums
 from seqrec_model.sessions import Sessions
 from seqrec_model.settings import FitSettings
@@ -27,6 +28,8 @@ SKIP_CREDIT = 0.3
 class Batch(NamedTuple):
     tracks: Tensor
     """[B, T] Inputs: every play but a session's last."""
+    following: Tensor
+    """[B, T] The play after each."""
     feedback: Tensor
     masks: Tensor | None
     """[L, B, 1, D]"""
@@ -65,6 +68,7 @@ def prepare(
     inputs = np.where(real[:, 1:], inputs, inputs[:, :1])
     batch = Batch(
         _tensor(inputs[mine]),
+        _tensor(tracks[mine, 1:]),
         _tensor(feedback[mine, :-1]),
         masks,
         RowUses.of(inputs[mine].ravel(), inputs.ravel() if shared else None),
@@ -90,13 +94,16 @@ def take_step(
         states, _ = network.encoder(inputs, batch.feedback, batch.masks)
     hidden = states.flatten(0, 1).index_select(0, batch.places).float()
 
-    log_probs, backward = network.output.score(hidden.detach(), batch.plan)
-    losses = two_part_loss(
-        log_probs.requires_grad_(), batch.kinds, settings.negative_weight, SKIP_CREDIT
-    )
-    output = backward(torch.autograd.grad(losses.sum() / batch.targets, log_probs)[0])
+    drawn, backward = network.output.score(hidden.detach(), batch.plan)
+    log_probs, head = drawn.requires_grad_(), network.encoder.repeats
+    if head is not None:
+        odds = head(batch.tracks, batch.feedback)
+        log_probs = mixture(drawn, odds, batch.tracks, batch.following, batch.places)
+    losses = two_part_loss(log_probs, batch.kinds, settings.negative_weight, SKIP_CREDIT)
+    loss = losses.sum() / batch.targets
+    output = backward(torch.autograd.grad(loss, drawn, retain_graph=True)[0])
     by_input, *by_layer = torch.autograd.grad(
-        hidden, [embedded, *optimizer.parameters], output.hidden
+        [hidden, loss], [embedded, *optimizer.parameters], [output.hidden, torch.ones_like(loss)]
     )
     totals, layers, *tables = team.add_up(
         [

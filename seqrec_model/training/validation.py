@@ -31,10 +31,14 @@ def validate(network: Network, holdout: Source) -> dict[str, float]:
     if network.embedding.weight.is_cuda:  # the search runs on the CPU
         network = _copy_on_cpu(network)
     states, ranks, loss = network.hidden_states(sessions), [], 0.0
+    starts = np.repeat(sessions.offsets[:-1], sessions.lengths)
     for play in cases:
-        state, target = states[play - 1], sessions.tracks[play : play + 1]
-        ranks.append(rank_of(target[0], network.output.top(state, K)[0]))
-        loss -= network.output.log_probs(state, target)[0] / len(cases)
+        before, target = slice(starts[play], play), sessions.tracks[play : play + 1]
+        coming = network.next_track(
+            states[play - 1], sessions.tracks[before], sessions.feedback[before]
+        )
+        ranks.append(rank_of(target[0], coming.top(K)[0]))
+        loss -= coming.log_probs(target)[0] / len(cases)
     means = {f"holdout_{name}": float(v.mean()) for name, v in per_case(np.array(ranks)).items()}
     return {"holdout_loss": float(loss)} | means
 

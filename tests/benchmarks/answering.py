@@ -70,7 +70,8 @@ def on_the_command_line(requests, folder):
             for _ in range(3)
         )
 
-    store = "import mlflow.store.tracking.sqlalchemy_store, mlflow.store.model_registry.sqlalchemy_store"
+    store = "import mlflow.store.tracking.sqlalchemy_store"
+    store += ", mlflow.store.model_registry.sqlalchemy_store"
     for arguments, needs in (
         (["--help"], "import pydantic"),
         (["status"], store),

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,8 +16,8 @@ from mlflow import MlflowClient
 from seqrec_jobs.config import load_config
 from seqrec_jobs.stack.airflow_api import DAG, Airflow
 from seqrec_jobs.stack.airflow_home import AirflowHome
+from tests import running
 
-SEQREC = [sys.executable, "-m", "seqrec_jobs"]
 SMALL = {
     "train": {"epochs": 1},
     "evaluate": {"cases": 300},
@@ -26,17 +25,9 @@ SMALL = {
 }
 
 
-def seqrec(*arguments, **options):
-    """Run a command that must succeed, and return its JSON."""
-    command = [*SEQREC, *map(str, arguments), "--json"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=1800, **options)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
-
-
 def listens(folder, *options, plays=20_000):
     """Generate ten days of logs, and return them as the `[input]` section."""
-    made = seqrec(
+    made = running.seqrec(
         "synth", f"--plays={plays}", "--tracks=300", "--days=10", "--output", folder, *options
     )
     return {"path": made["plays"], "tracks": made["tracks"]}
@@ -99,7 +90,7 @@ class Up:
 def up(home, **variables):
     """Run `seqrec up`, and check at the end that Ctrl-C leaves nothing behind."""
     files, output = AirflowHome(load_config(home)), home.parent / "up.log"
-    command = [*SEQREC, "up", f"--home={home}", "--airflow-port=0", "--mlflow-port=0"]
+    command = running.command("up", f"--home={home}", "--airflow-port=0", "--mlflow-port=0")
     with output.open("w") as stream:
         process = subprocess.Popen(
             command,

@@ -7,7 +7,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.e2e.services import program
-from tests.e2e.stack import listens, seqrec, until, up, versions, write_settings
+from tests.e2e.stack import listens, until, up, versions, write_settings
+from tests.running import seqrec
 
 pytestmark = pytest.mark.slow
 

@@ -10,7 +10,8 @@ import boto3
 import pytest
 
 from tests.e2e import services
-from tests.e2e.stack import listens, seqrec, versions, write_settings
+from tests.e2e.stack import listens, versions, write_settings
+from tests.running import seqrec
 
 pytestmark = pytest.mark.slow
 

@@ -5,7 +5,8 @@ import shutil
 from pathlib import Path
 
 from seqrec_jobs.stack.demo import MARKER
-from tests.e2e.stack import listens, seqrec, versions, write_settings
+from tests.e2e.stack import listens, versions, write_settings
+from tests.running import seqrec
 
 
 def test_the_demo_runs_the_dag_to_a_champion(tmp_path):

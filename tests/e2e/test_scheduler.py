@@ -11,7 +11,8 @@ import pytest
 from seqrec_jobs.config import with_driver
 from seqrec_jobs.stack.airflow_api import DAG
 from tests.e2e import services
-from tests.e2e.stack import listens, seqrec, until, up, versions, write_settings
+from tests.e2e.stack import listens, until, up, versions, write_settings
+from tests.running import seqrec
 
 pytestmark = pytest.mark.slow
 

@@ -85,9 +85,13 @@ def state(net, tracks, feedback=None):
     return net.advance(np.array(tracks), kinds)[0]
 
 
+def next_track(net, tracks, feedback=None):
+    kinds = np.array(feedback or [Feedback.LISTEN] * len(tracks), np.uint8)
+    return net.next_track(state(net, tracks, feedback), np.array(tracks), kinds)
+
+
 def chances(net, tracks, feedback=None):
-    everything = np.arange(len(net.vocabulary))
-    return np.exp(net.output.log_probs(state(net, tracks, feedback), everything))
+    return np.exp(next_track(net, tracks, feedback).log_probs(np.arange(len(net.vocabulary))))
 
 
 def assert_same_weights(one, other, tolerance=0.0):

@@ -4,7 +4,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
 
 from seqrec_model.feedback import is_positive
 from seqrec_model.folders import learnt
@@ -31,10 +30,13 @@ def unpadded_loss(net, some, embedding, weight, bias):
         one = some.take(np.array([place]))
         tracks, feedback = torch.tensor(one.tracks).long(), torch.tensor(one.feedback).long()
         states = net.encoder(embedding[tracks][None], feedback[None])[0][0]
-        for state, target in zip(states, one.tracks[1:], strict=False):
+        for play, (state, target) in enumerate(zip(states, one.tracks[1:], strict=False), 1):
             turns = torch.tensor(net.tree.paths(target[None])).long()
             logits = weight[turns >> 1] @ state + bias[turns >> 1, 0]
-            log_probs.append(F.logsigmoid(logits * (2 * (turns & 1) - 1)).sum())
+            drawn = torch.sigmoid(logits * (2 * (turns & 1) - 1)).prod()
+            odds = net.encoder.repeats(tracks[None, :play], feedback[None, :play])[0, -1]
+            copied = odds[tracks[:play] == int(target)].sum()
+            log_probs.append(((drawn + copied) / (1 + odds.sum())).log())
         positive += is_positive(one.feedback[1:]).tolist()
     kinds = torch.tensor([positive, [not kind for kind in positive]])
     return two_part_loss(

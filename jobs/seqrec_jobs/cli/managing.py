@@ -12,6 +12,7 @@ from seqrec_jobs.settings import Settings
 from seqrec_model.errors import SeqrecError
 
 RECENT = 7
+PASSWORD = re.compile(r"(://[^/:]*:).*(?=@)|([?&]password=)[^&]*")
 
 
 def promote_by_hand(config: Config, args: Namespace) -> Result:
@@ -130,7 +131,7 @@ def described_settings() -> dict[str, str]:
 
 def _settings(config: Config, args: Namespace) -> Result:
     values = {
-        key: re.sub(r"(://[^/:]*:).*@", r"\1***@", value) if isinstance(value, str) else value
+        key: PASSWORD.sub(r"\1\2***", value) if isinstance(value, str) else value
         for key, value in flatten(asdict(config.settings)).items()
     }
     rows = [[key, values.get(key, ""), text] for key, text in described_settings().items()]
