@@ -25,8 +25,15 @@ test-gpu:
 	$(PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch sees no GPU')"
 	$(PYTHON) -m pytest --noconftest -m gpu tests/model/test_gpu.py
 
-bench: $(READY)  ## Or some of it: make bench ONLY="training answering"
+bench: $(READY) .peers/.ready  ## Or some of it: make bench ONLY="training answering"
 	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+# RecTools needs NumPy 1, so it has an environment of its own.
+.peers/.ready:
+	$(PYTHON) -m venv .peers/rectools
+	.peers/rectools/bin/pip install --quiet "rectools[torch]==0.19.0" pyarrow==20.0.0 \
+	  $$(grep ^torch== requirements-dev.txt)
+	touch $@
 
 docs: $(READY)
 	{ sed '/^| Setting/,$$d' docs/settings.md; $(BIN)/seqrec settings --markdown --home /nonexistent; } > docs/settings.new

@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from tests import running
 
 for name, value in ENVIRONMENT.items():
     os.environ.setdefault(name, value)
+
+logging.getLogger("py4j").setLevel(logging.WARNING)  # it logs at exit, to a closed stream
 
 settings.register_profile(
     "seeded",

@@ -34,7 +34,7 @@ def seconds(work):
     return time.perf_counter() - start
 
 
-def measured(command):
+def measured(command, on_sample=lambda gib: None):
     """Return a command's output, its seconds, and the peak GiB of all its processes together.
 
     Memory is the proportional set size, so shared pages count once and mapped files count too.
@@ -47,6 +47,7 @@ def measured(command):
             with suppress(psutil.Error):
                 family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(True)]
                 peak.append(sum(each.memory_full_info().pss for each in family))
+                on_sample(peak[-1] / 2**30)
 
     threading.Thread(target=watch, daemon=True).start()
     output = process.communicate()[0]

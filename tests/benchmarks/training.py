@@ -4,6 +4,7 @@ Runs on a GPU if there is one. Arguments: the catalogue sizes; the default is 10
 """
 
 import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -31,6 +32,7 @@ SETTINGS = FitSettings()
 DEVICE = torch.device(device_type(SETTINGS))
 PLAYS = 50_000_000 if DEVICE.type == "cuda" else 1_500_000
 WIDTH, BATCH, STEPS, NEGATIVES = 128, 256, 16, 2048
+PEER = Path(__file__).parents[2] / ".peers/rectools/bin/python"
 
 
 def zipf(tracks, count, rng):
@@ -86,6 +88,11 @@ def bare_lstm():
         return loss
 
     return speed(step, batch * STEPS, 3)
+
+
+def sasrec(path, tracks):
+    command = [PEER, Path(__file__).with_name("sasrec.py"), path, str(tracks)]
+    return float(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1])
 
 
 def prepared(tracks, folder):
@@ -150,6 +157,11 @@ def main():
             )
             print(f"  textbook {slow:,.0f}: {fast / slow:.1f}x, and {exact / slow:.1f}x in fp32")
             print(f"  nn.LSTM alone {limit:,.0f}: {fast / limit:.0%}", flush=True)
+            if PEER.exists():
+                peer = sasrec(path, tracks)
+                print(f"  RecTools' SASRec {peer:,.0f}: {fast / peer:.1f}x", flush=True)
+            else:
+                print("  RecTools' SASRec: skipped; `make bench` installs it")
             if DEVICE.type == "cpu":
                 ranks(network, path)
 

@@ -103,9 +103,9 @@ def up(home, **variables):
         until(lambda: "Ctrl-C" in output.read_text() or process.poll() is not None)
         assert process.poll() is None, output.read_text()
         addresses = json.loads(files.addresses.read_text())
-        running = Up(process, Airflow(files, addresses["airflow"]), addresses["runs"], output)
-        yield running
-        started = running.processes()
+        stack = Up(process, Airflow(files, addresses["airflow"]), addresses["runs"], output)
+        yield stack
+        started = stack.processes()
         process.send_signal(signal.SIGINT)
         assert process.wait(120) == 0
         assert [child for child in started if child.is_running()] == []
