@@ -19,7 +19,7 @@ from seqrec_model.blend.neighbours import Neighbours
 from seqrec_model.catalogue import Catalogue
 from seqrec_model.feedback import is_positive
 
-FROM_NETWORK, FROM_COUNTS, FROM_HISTORY, FAVOURITES, FROM_ARTIST, POPULAR = 60, 90, 60, 30, 20, 10
+FROM_NETWORK, FROM_COUNTS, FROM_HISTORY, FAVOURITES, FROM_ARTIST, POPULAR = 60, 120, 100, 50, 20, 10
 SESSION_PLAYS = 50
 """The session's newest plays, which features look at."""
 

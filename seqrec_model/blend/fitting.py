@@ -12,12 +12,13 @@ from seqrec_model.blend.evidence import NO_HISTORY
 from seqrec_model.blend.ranker import Ranker
 from seqrec_model.evaluation.cases import Case
 from seqrec_model.loss import two_part_loss
+from seqrec_model.memory import reuse_freed_memory
 from seqrec_model.model import Model
 
 MIN_EXAMPLES = 300
 ANONYMOUS_SHARE = 0.15
 """Cases fitted without their profile, so that the ranker also serves unknown listeners."""
-EPOCHS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 6, 64, 0.004, 0.05
+EPOCHS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 4, 64, 0.004, 0.05
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ def fit_ranker(examples: list[Example], negative_weight: float, seed: int) -> Ra
     """Return None if there is too little to fit on."""
     if sum(example.positive for example in examples) < MIN_EXAMPLES:
         return None
+    reuse_freed_memory()
     rng = np.random.default_rng(seed)
     some = examples[:: 1 + len(examples) // 2000]
     ranker = Ranker.untrained(torch.cat([example.features for example in some]).float(), seed)

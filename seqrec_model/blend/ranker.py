@@ -11,7 +11,7 @@ from torch import Tensor
 from seqrec_model.arrays import Array
 from seqrec_model.blend.features import FEATURES
 
-WIDTHS = (FEATURES, 96, 32, 1)
+WIDTHS = (FEATURES, 192, 64, 1)
 
 
 @dataclass(frozen=True, eq=False)

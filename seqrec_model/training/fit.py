@@ -83,6 +83,13 @@ def fit(
     return progress
 
 
+def batch_events(plays: int, team: Team) -> int:
+    """Small data gets small batches, so that a pass still has some hundreds of steps."""
+    on_cpu = 2048 if plays < 4_000_000 else 4096  # faster, where there are steps to spare
+    largest = 32_768 * team.size if team.device.type == "cuda" else on_cpu
+    return min(max(plays // 300, 256), largest)
+
+
 def _fit_older(trainer: "Trainer", data: Data) -> None:
     progress, settings, team = trainer.progress, trainer.settings, trainer.team
     if progress.checkpoint:
@@ -129,7 +136,7 @@ class Trainer:
         totals = torch.tensor(progress.totals, dtype=torch.float64, device=team.device)
         clock = saved = time.monotonic()
         hidden = None if team.leads else True  # None: shown on a terminal only
-        events = self._batch_events(source)
+        events = self.settings.batch_events or batch_events(source.plays, team)
         bar = tqdm(desc=label, total=source.plays, unit_scale=True, leave=False, disable=hidden)
         with bar, at_most_threads(events // team.size // EVENTS_PER_THREAD):
             for batch in self._batches(source, events):
@@ -169,11 +176,6 @@ class Trainer:
         now = time.monotonic()
         self.progress.seconds += now - since
         return now
-
-    def _batch_events(self, source: Source) -> int:
-        """Small data gets small batches, so that a pass still has some hundreds of steps."""
-        largest = 32_768 * self.team.size if self.team.device.type == "cuda" else 2048
-        return self.settings.batch_events or min(max(source.plays // 300, 256), largest)
 
     def _batches(self, source: Source, events: int) -> Iterator[Batch]:
         stream = source.batches(self.network.vocabulary, events, self.rng("order"))

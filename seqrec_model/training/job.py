@@ -18,6 +18,7 @@ import torch
 from seqrec_model.arrays import Array
 from seqrec_model.errors import SeqrecError
 from seqrec_model.folders import load_folder, load_network, save_folder
+from seqrec_model.memory import reuse_freed_memory
 from seqrec_model.settings import FitSettings
 from seqrec_model.training.fit import Data, fit
 from seqrec_model.training.stream import Source
@@ -133,6 +134,7 @@ def _work(attempt: Path) -> None:
     threading.Thread(target=_die_with, args=[given["launcher"]], daemon=True).start()
     settings, layout = FitSettings(**given["settings"]), Layout(**given["layout"])
     torch.set_num_threads(given["threads"])
+    reuse_freed_memory()
     if layout.nodes == 1:
         for library in ("GLOO", "NCCL"):
             os.environ[f"{library}_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"

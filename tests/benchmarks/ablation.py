@@ -14,6 +14,7 @@ VARIANTS = (
     "model.feedback_gates=false train.negative_weight=0",
     "blend.network=false",
     "model.shortcut=false blend.enabled=false",
+    "model.repeat_head=false blend.enabled=false",
     "model.cell=gru blend.enabled=false",
     "model.cell=rnn blend.enabled=false",
     "model.tree_order=plain blend.enabled=false",

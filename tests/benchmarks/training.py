@@ -18,18 +18,20 @@ from torch import nn
 
 from seqrec_model.arrays import offsets_of
 from seqrec_model.folders import save_network
+from seqrec_model.memory import reuse_freed_memory
 from seqrec_model.sessions import Sessions
 from seqrec_model.settings import FitSettings, ModelSettings
 from seqrec_model.start import starting_network
 from seqrec_model.training.checkpoints import Checkpoints, Progress
-from seqrec_model.training.fit import Trainer
+from seqrec_model.training.fit import Trainer, batch_events
 from seqrec_model.training.job import Job, Layout, launch
 from seqrec_model.training.stream import Source
 from seqrec_model.training.team import Team, device_type, precision
 from tests.model import making
 
-SETTINGS = FitSettings()
-DEVICE = torch.device(device_type(SETTINGS))
+DEVICE = torch.device(device_type(FitSettings()))
+SETTINGS = FitSettings(batch_events=batch_events(20_000_000, Team(DEVICE)))
+"""The defaults for 20M plays. On a CPU that is the textbook's batch, and fewer plays are timed."""
 PLAYS = 50_000_000 if DEVICE.type == "cuda" else 1_500_000
 WIDTH, BATCH, STEPS, NEGATIVES = 128, 256, 16, 2048
 PEER = Path(__file__).parents[2] / ".peers/rectools/bin/python"
@@ -140,6 +142,7 @@ def ranks(network, path):
 
 
 def main():
+    reuse_freed_memory()  # as the training processes do; the baselines gain from it too
     print(f"{DEVICE.type}, {torch.get_num_threads()} threads, {precision(SETTINGS, DEVICE)}")
     for tracks in map(int, sys.argv[1:] or (100_000, 1_000_000)):
         with tempfile.TemporaryDirectory() as folder:
@@ -150,11 +153,9 @@ def main():
             )
             if tracks > 1_000_000:  # SparseAdam would need 30 GiB at 10M
                 continue
-            exact, slow, limit = (
-                ours(network, path, replace(SETTINGS, precision="fp32")),
-                textbook(tracks),
-                bare_lstm(),
-            )
+            exact, slow, limit = fast, textbook(tracks), bare_lstm()
+            if precision(SETTINGS, DEVICE) != "fp32":
+                exact = ours(network, path, replace(SETTINGS, precision="fp32"))
             print(f"  textbook {slow:,.0f}: {fast / slow:.1f}x, and {exact / slow:.1f}x in fp32")
             print(f"  nn.LSTM alone {limit:,.0f}: {fast / limit:.0%}", flush=True)
             if PEER.exists():

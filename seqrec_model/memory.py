@@ -1,0 +1,15 @@
+"""Tell the C allocator that training frees and takes the same buffers at every step."""
+
+import ctypes
+import platform
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+"""From glibc's malloc.h."""
+
+
+def reuse_freed_memory() -> None:
+    """By default glibc gives them back to the system, and each step faults their pages in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, 32 << 20)  # the most that it accepts
+        mallopt(M_TRIM_THRESHOLD, 256 << 20)
