@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from seqrec_model.arrays import Array, offsets_of
-from seqrec_model.blend.neighbours import Neighbours
+from seqrec_model.arrays import Array, compiled
+from seqrec_model.blend.neighbours import COUNT_OF, NEAR, NEAR_LATELY, Neighbours
 from seqrec_model.rows import weighted_sums
 
 ROUNDS = 8
@@ -15,16 +15,11 @@ def track_vectors(neighbours: Neighbours, indices: Array, width: int, seed: int)
 
     `indices` maps the catalogue to the vocabulary, in order, with -1 for tracks outside it.
     """
-    tracks = int((indices >= 0).sum())
-    columns = indices[neighbours.tracks]
-    inside = (columns >= 0) & np.repeat(indices >= 0, np.diff(neighbours.offsets))
-    starts = offsets_of(inside)[neighbours.offsets]
-    offsets = np.append(starts[:-1][indices >= 0], starts[-1])
-    columns, strength = columns[inside], neighbours.strength()[inside]
-    sums = np.append(0.0, np.cumsum(strength, dtype=np.float64))
-    scale = (np.diff(sums[offsets]) + 1.0).astype(np.float32) ** -0.5
-    strength *= scale[columns] * np.repeat(scale, np.diff(offsets))
-    matrix = [torch.from_numpy(part) for part in (columns, offsets.astype(np.int32), strength)]
+    tracks, n = int((indices >= 0).sum()), neighbours
+    columns, offsets, values = _affinities(n.offsets, n.tracks, n.counts, indices, tracks)
+    if len(columns) < 2**31:  # else torch widens the columns to match, at every round
+        offsets = offsets.astype(np.int32)
+    matrix = [torch.from_numpy(part) for part in (columns, offsets, values)]
 
     vectors = torch.randn(tracks, width, generator=torch.Generator().manual_seed(seed))
     for _ in range(ROUNDS):
@@ -33,6 +28,32 @@ def track_vectors(neighbours: Neighbours, indices: Array, width: int, seed: int)
         _whiten(vectors)
     vectors /= vectors.norm(dim=1, keepdim=True).clamp(min=1e-20)
     return vectors.numpy()
+
+
+@compiled
+def _affinities(
+    starts: Array, neighbours: Array, counts: Array, indices: Array, tracks: int
+) -> tuple[Array, Array, Array]:
+    """Return the normalised co-occurrence matrix: columns, row offsets and values.
+
+    A new play is worth seven old ones. As array operations this took four times the memory.
+    """
+    columns, values = np.empty(len(neighbours), np.int32), np.empty(len(neighbours), np.float32)
+    offsets, totals, filled = np.zeros(tracks + 1, np.int64), np.ones(tracks), 0
+    for track in np.flatnonzero(indices >= 0):
+        for place in range(starts[track], starts[track + 1]):
+            column, count = indices[neighbours[place]], counts[place]
+            if column >= 0:
+                columns[filled] = column
+                values[filled] = COUNT_OF[count[NEAR]] + 6 * COUNT_OF[count[NEAR_LATELY]]
+                totals[indices[track]] += values[filled]
+                filled += 1
+        offsets[indices[track] + 1] = filled
+    scale = (totals**-0.5).astype(np.float32)
+    for row in range(tracks):
+        for place in range(offsets[row], offsets[row + 1]):
+            values[place] *= scale[row] * scale[columns[place]]
+    return columns[:filled], offsets, values[:filled]
 
 
 def _whiten(vectors: torch.Tensor) -> None:

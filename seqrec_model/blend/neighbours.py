@@ -34,12 +34,6 @@ class Neighbours:
     plays: Array
     """[tracks, 2] The plays that were counted, and the same with old ones faded."""
 
-    def strength(self) -> Array:
-        """How much two tracks belong together, with a new play worth seven old ones."""
-        strength: Array = COUNT_OF[self.counts[:, NEAR]]
-        strength += (6 * COUNT_OF)[self.counts[:, NEAR_LATELY]]
-        return strength
-
     def to_arrow(self) -> pa.Table:
         counts = pa.LargeBinaryArray.from_buffers(
             pa.large_binary(),
