@@ -56,7 +56,8 @@ class Encoder(nn.Module):
         gains = torch.full((len(Feedback), len(FADES)), 0.5)
         gains[NEGATIVE] = 0.25
         self.gains = nn.Parameter(gains / GAIN_PACE) if settings.shortcut else None
-        self.repeats = RepeatHead() if settings.repeat_head else None
+        head = RepeatHead(with_feedback=settings.feedback_gates)
+        self.repeats = head if settings.repeat_head else None
         self.hold_gates(margin=1.0)
 
     def forward(

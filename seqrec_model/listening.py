@@ -61,9 +61,9 @@ class Session:
         model, given = self.model, [checked(Play, play) for play in plays]
         tracks = model.catalogue.find([play.track_id for play in given], model.counts.plays)
         known = tracks != UNKNOWN
-        if model.ranker is None:
-            known &= model.rows[tracks] != UNKNOWN
-        strangers = (play.track_id for play, found in zip(given, known, strict=True) if not found)
+        # Without the blend, a track too rare for the network tells it nothing, but can be banned.
+        of_use = known if model.ranker else known & (model.rows[tracks] != UNKNOWN)
+        strangers = (play.track_id for play, used in zip(given, of_use, strict=True) if not used)
         self.unknown = tuple(dict.fromkeys((*self.unknown, *strangers)))
         ms = np.array([NO_DURATION if play.ms_played is None else play.ms_played for play in given])
         flags = [sum(bit for name, bit in _FLAGS if getattr(play, name)) for play in given]
@@ -104,8 +104,11 @@ class Session:
                 tracks[-1]["title"] = title
             if artist is not None:
                 tracks[-1]["artist"] = artist
-        personalized = len(self.query.tracks) > 0
-        return Answer(tracks=tracks, unknown_tracks=list(self.unknown), personalized=personalized)
+        return Answer(tracks=tracks, unknown_tracks=list(self.unknown), personalized=self._personal)
+
+    @property
+    def _personal(self) -> bool:
+        return len(self.query.tracks) > 0 if self.model.ranker else self.query.hidden is not None
 
     def _advance(self, tracks: Array, feedback: Array) -> None:
         before, rows = self.query, self.model.rows[tracks]
@@ -143,7 +146,7 @@ class Session:
             tracks.append(int(best.tracks[pick]))
             log_probs.append(best.log_probs[pick])
             rules.take(tracks[-1], int(self.model.catalogue.artists[tracks[-1]]))
-            if len(self.query.tracks):  # with no known seed, the popular tracks it is
+            if self._personal:  # with no known seed, the popular tracks it is
                 future._advance(best.tracks[pick : pick + 1], np.zeros(1, np.uint8))
         return Ranking(np.array(tracks, np.int32), np.array(log_probs))
 

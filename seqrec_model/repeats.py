@@ -20,14 +20,17 @@ from seqrec_model.outputs import Output
 
 AGES = 64
 """Plays that the head looks back over."""
+OLDEST = 48
+"""Older plays share this age's weight, as sessions of 50 plays would never train their own."""
 PACE = 5.0
 """The weights are stored smaller by this factor, so that Adam moves them faster."""
 
 
 class RepeatHead(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, *, with_feedback: bool) -> None:
         super().__init__()
-        self.by_age = nn.Parameter(torch.zeros(AGES))
+        self.with_feedback = with_feedback
+        self.by_age = nn.Parameter(torch.zeros(OLDEST + 1))
         self.by_play = nn.Parameter(torch.zeros(len(Feedback) + 1))
         self.by_session = nn.Parameter(torch.zeros(4))
         self.by_order = nn.Parameter(torch.zeros(()))
@@ -40,12 +43,13 @@ class RepeatHead(nn.Module):
         again = same.tril(-1).amax(2)
         length = (places + 1.0).log().expand_as(again)
         habit = ((again.cumsum(1) + 0.3) / (places + 6.0)).log()
+        feedback = feedback * self.with_feedback
         kinds = feedback[..., None] == torch.arange(len(Feedback), device=tracks.device)
 
         session = torch.stack([torch.ones_like(again), again, habit, length], 2)
         now = session @ (self.by_session * PACE) + habit - length
         then = torch.cat([kinds, again[..., None]], 2) @ (self.by_play * PACE)
-        age = F.embedding(ages.clamp(0, AGES - 1), self.by_age[:, None] * PACE)[..., 0]
+        age = F.embedding(ages.clamp(0, OLDEST), self.by_age[:, None] * PACE)[..., 0]
         followed_this_track = F.pad(same[:, :, :-1], (1, 0))
         logits = now[:, :, None] + then[:, None, :] + age
         logits = torch.addcmul(logits, followed_this_track, self.by_order * PACE)

@@ -3,7 +3,7 @@
 import logging
 import time
 import uuid
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from importlib import import_module
 
 from seqrec_jobs.config import Config
@@ -19,6 +19,8 @@ log = logging.getLogger("seqrec")
 
 def run_stage(run: Run, name: str, started: float | None = None) -> Record:
     started = started or time.monotonic()
+    if run.as_of > datetime.now(UTC).date() + timedelta(days=1):  # no night could then follow it
+        raise SeqrecError(f"{run.as_of} is in the future. A run's date is tomorrow at the latest.")
     with lease(run.store, name):
         while "prune" in holders(run.store):
             time.sleep(1)

@@ -31,6 +31,12 @@ def prune(config: Config, keep: int, *, dry_run: bool) -> Record:
             raise SeqrecError(
                 f"Stage {running[0]} is running, so nothing was removed. Try again after it."
             )
+        if others := sorted(store.claimants() - {registry.name}):
+            raise SeqrecError(
+                f"The model {others[0]} has tables in {store.root} too, so nothing was removed. "
+                "Give each pipeline its own home and storage.root. If that model is retired, "
+                f"delete {store.root}/models/{others[0]}.json."
+            )
         runs = _runs(store)
         active = {
             name

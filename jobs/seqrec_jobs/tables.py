@@ -97,6 +97,14 @@ class Store:
             shutil.move(folder, path)
         return self.commit(draft)
 
+    def claim(self, model_name: str) -> None:
+        """Record that a registered model depends on tables here."""
+        files.write_bytes(f"{self.root}/models/{model_name}.json", b"{}")
+
+    def claimants(self) -> set[str]:
+        found = files.entries(f"{self.root}/models")
+        return {e.base_name.removesuffix(".json") for e in found if e.extension == "json"}
+
     def local(self, table: Table, part: str) -> Path:
         """Return one of a table's subfolders on this machine, downloading it once if need be."""
         if not self.root.startswith(files.S3):

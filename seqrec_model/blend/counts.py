@@ -8,6 +8,8 @@ import numpy as np
 from seqrec_model.arrays import Array, grouping
 
 FADE_DAYS = (3, 21)
+MOST_PER_LISTENER = 100
+"""So that one player left on repeat does not make a track the most popular."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +17,7 @@ class Counts:
     plays: Array
     """Zero for a track that was not played in the period, which is then unknown."""
     positive: Array
+    """Positive plays, with at most MOST_PER_LISTENER of each listener's."""
     features: Array
     """[tracks, 8] For the ranker."""
     popular: Array
@@ -25,13 +28,13 @@ class Counts:
 
     @classmethod
     def of(cls, totals: dict[str, Array], artists: Array) -> Self:
-        plays, positive = totals["plays"].copy(), totals["positive"].copy()
+        plays, positive = totals["plays"].copy(), totals["capped"].copy()
         faded = [totals[f"faded_{days}"] for days in FADE_DAYS]
         features = np.column_stack(
             [
                 np.log1p(plays),
                 np.log1p(totals["listeners"]),
-                np.log((positive + 1) / (plays + 2)),
+                np.log((totals["positive"] + 1) / (plays + 2)),
                 *(np.log(count + 0.01) for count in faded),
                 np.log1p(faded[1]),
                 np.log1p(-totals["first"]),

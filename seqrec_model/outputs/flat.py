@@ -68,7 +68,8 @@ class FlatOutput(Output):
             return Gradients(torch.cat(by_hidden), plan.tracks, by_weight, by_bias[:, None])
 
         picked = [logits(states).log_softmax(1).gather(1, targets) for states, targets in chunks]
-        return torch.cat(picked)[:, 0], backward
+        # Without its own correction, that estimates the target's probability in the catalogue.
+        return torch.cat(picked)[:, 0] + plan.correction.index_select(0, plan.targets), backward
 
     def top(self, hidden: Array, k: int) -> tuple[Array, Array]:
         best = self._all_log_probs(hidden).topk(min(k, len(self.popularity)))

@@ -20,6 +20,13 @@ from seqrec_jobs.training.datasets import Dataset
 from seqrec_model.errors import SeqrecError
 from tests import running
 
+WORSE = (
+    "train.table_learning_rate=1e-9",
+    "train.learning_rate=1e-9",
+    "blend.enabled=false",
+    "model.shortcut=false",
+)
+
 
 class Service:
     def __init__(self, folder, logs):
@@ -99,13 +106,7 @@ def test_late_rows_and_last_nights_sample_are_trained_on(service):
 
 
 def test_a_clearly_worse_challenger_loses(service):
-    worse = (
-        "train.table_learning_rate=1e-9",
-        "train.learning_rate=1e-9",
-        "blend.enabled=false",
-        "model.shortcut=false",
-    )
-    run = service.night(11, *worse)
+    run = service.night(11, *WORSE)
     assert run.record("dataset")["reason"] == "settings changed: model.shortcut, blend.enabled"
     assert "departs from the champion; add --promote" in run.record("promote")["reason"]
     verdict = run_stage(replace(run, options=Options(promote=True)), "promote")
@@ -157,7 +158,7 @@ def test_the_data_check_keeps_a_broken_night_from_promotion(service):
     ids = np.where(np.arange(len(whole)) % 5, whole["track_id"].to_numpy(), None)
     for broken, problem in (
         (whole, None),
-        (whole.drop_columns(["ms_played", "skipped", "deleted"]), "0% of its plays are negative"),
+        (whole.drop_columns(["ms_played", "skipped", "deleted"]), "0% of the plays of 2024-03-11"),
         (whole.set_column(1, "track_id", [ids]), "20.0% of the newest files' rows were rejected"),
     ):
         pq.write_table(broken, service.file(11))
@@ -168,6 +169,20 @@ def test_the_data_check_keeps_a_broken_night_from_promotion(service):
         service.night(12, scheduled=True)
     assert service.champion() == champion
     pq.write_table(whole, service.file(11))
+
+
+def test_a_day_that_would_teach_something_wrong_fails_the_next_nights_check_too(service):
+    whole = pq.read_table(service.file(10), partitioning=None)
+    champion = service.runs[8].registry.get(3)  # the last to have been made before that day
+    for broken, problems in ((whole.slice(0, 200), 0), (whole.select(whole.column_names[:3]), 1)):
+        pq.write_table(broken, service.file(10))
+        assert len(data_problems(service.night(12, last="sessionize"), champion)) == problems
+    pq.write_table(whole, service.file(10))
+
+
+def test_a_date_in_the_future_is_refused(service):
+    with pytest.raises(SeqrecError, match="2999-01-01 is in the future"):
+        run_stages(load_config(service.home), date(2999, 1, 1), Options(), "promote")
 
 
 def test_a_sweep_shares_the_spark_outputs_and_registers_nothing(service):
@@ -218,3 +233,13 @@ def test_prune_leaves_what_aliases_running_jobs_and_the_next_night_need(service)
         following.record("sessionize")["days_done"],
     ) == (0, 1)
     assert following.record("dataset")["parent"] == service.champion()
+    waiting.store.claim("another")
+    with pytest.raises(SeqrecError, match="The model another has tables"):
+        prune(config, 0, dry_run=False)
+
+
+def test_a_rerun_of_the_champions_date_is_compared_with_it(service):
+    assert service.night(13).record("promote")["promoted"]
+    champion = service.champion()
+    run = service.night(13, *WORSE, promote=True)
+    assert f"is clearly worse than version {champion}" in run.record("promote")["reason"]

@@ -176,6 +176,16 @@ def test_a_machine_is_counted_but_not_learnt_from(tmp_path):
     assert "spam" not in Dataset.of(run).catalogue.labels["track_id"].to_pylist()
 
 
+def test_a_track_left_on_repeat_is_not_the_most_popular(tmp_path):
+    loop = [Play("one", "loop", END - 2 * DAY_MS + n * 40_000, 40_000) for n in range(2000)]
+    hit = [Play(f"fan{n}", "hit", END - 2 * DAY_MS, 40_000) for n in range(150)]
+    others = random_plays(np.random.default_rng(2), range(-6, -1))
+    write(tmp_path / "in/a.parquet", loop + hit + others)
+    dataset = Dataset.of(prepared(tmp_path))
+    popular = dataset.catalogue.labels["track_id"].take(dataset.counts("all").popular[:2])
+    assert popular.to_pylist() == ["hit", "loop"]
+
+
 def test_likes_in_rows_of_their_own_reach_later_plays_only(tmp_path):
     rows = [
         f"u{user},t{n % 3},2024-03-0{day}T10:0{n}:00Z,40000,play"
@@ -191,6 +201,7 @@ def test_likes_in_rows_of_their_own_reach_later_plays_only(tmp_path):
                 *rows,
                 "u1,t2,2024-03-02T00:00:00Z,,like",
                 "u2,t2,2024-03-08T00:00:00Z,,like",
+                "u2,t1,2024-03-04T00:00:00Z,,dislike",
             ]
         )
     )
@@ -199,6 +210,7 @@ def test_likes_in_rows_of_their_own_reach_later_plays_only(tmp_path):
     assert sorted([kind for _, kind in session] for session in found) == [[0] * 5] * 3 + [
         [0, 0, 1, 0, 0]
     ]
+    assert dataset.profiles("all")("u2")["feedback"] == [0, 4, 0, 0, 4] * 2
 
 
 @pytest.mark.parametrize(

@@ -99,6 +99,14 @@ def test_a_deleted_track_never_comes_back(either):
     assert "t1" not in ids(either.recommend([{"track_id": "t1", "deleted": True}, "t0"]))
 
 
+def test_a_track_too_rare_for_the_network_can_still_be_banned(either):
+    rare = either.model.catalogue.labels["track_id"].filter(either.model.rows < 0)[0].as_py()
+    others = [t for t in either.model.catalogue.labels["track_id"].to_pylist() if t != rare]
+    assert ids(either.recommend([], exclude=others)) == [rare]
+    assert ids(either.recommend([{"track_id": rare, "deleted": True}], exclude=others)) == []
+    assert ids(either.playlist([rare], exclude=others)) == []
+
+
 def test_a_stateful_session_equals_the_whole_request_and_playlists_leave_it_alone(either):
     plays = [{"track_id": f"t{n}", "ms_played": n * 9000} for n in range(8)]
     session = either.session(user_id="u3")

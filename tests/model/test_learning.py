@@ -13,9 +13,12 @@ LISTEN, LIKE, DOWNLOAD, SKIP, DELETE = Feedback
 def accuracy(net, some):
     states = net.hidden_states(some)
     plays = np.setdiff1d(np.arange(len(states)), some.offsets)
-    return np.mean(
-        [net.output.top(states[play - 1], 1)[0][0] == some.tracks[play] for play in plays]
-    )
+    starts, hits = np.repeat(some.offsets[:-1], some.lengths), []
+    for play in plays:
+        before = slice(starts[play], play)
+        coming = net.next_track(states[play - 1], some.tracks[before], some.feedback[before])
+        hits.append(coming.top(1)[0][0] == some.tracks[play])
+    return np.mean(hits)
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,9 @@ def by_autograd(net, states, targets, plan, weight, bias):
     """The same log probabilities, written plainly."""
     if net.tree is None:
         logits = states @ weight[plan.tracks].T + bias[plan.tracks, 0] - plan.correction
-        return -F.cross_entropy(logits, plan.targets, reduction="none")
+        return plan.correction[plan.targets] - F.cross_entropy(
+            logits, plan.targets, reduction="none"
+        )
     logits = states @ weight.T + bias.T
     paths = [net.tree.paths(np.array([target])) for target in targets]
     return torch.stack(

@@ -82,7 +82,7 @@ def _open(config: Config, args: Namespace) -> "Recommender":
     return open_model(config, args.model)
 
 
-def _request(args: Namespace) -> dict[str, Any]:
+def _request(config: Config, args: Namespace) -> dict[str, Any]:
     plays: list[dict[str, Any]] = [{"track_id": track} for track in args.plays]
     for flag in MARKS.values():
         for track in vars(args)[flag]:
@@ -93,13 +93,14 @@ def _request(args: Namespace) -> dict[str, Any]:
     if args.exclude_file:
         from seqrec_jobs.reading.tracks import read_tracks
 
-        exclude = exclude + read_tracks(args.exclude_file)["track_id"].to_pylist()
+        listed = read_tracks(args.exclude_file, config.settings.input, may_be_empty=True)
+        exclude = exclude + listed["track_id"].to_pylist()
     filters = {"exclude": exclude, "genre": args.genre, "max_per_artist": args.max_per_artist}
     return {"plays": plays, "user_id": args.user, **filters}
 
 
 def _recommend(config: Config, args: Namespace) -> Result:
-    request: dict[str, Any] = _request(args) | {
+    request: dict[str, Any] = _request(config, args) | {
         "k": args.k,
         "repeats": False if args.no_repeats else None,
     }
@@ -107,11 +108,23 @@ def _recommend(config: Config, args: Namespace) -> Result:
         return _in_bulk(config, args, request)
     if args.genres is None:
         return _shown(_open(config, args).answer(request), args)
-    chances = list(_open(config, args).genres(request["plays"], args.genres).items())[: args.k]
+    return _genres(config, args, request)
+
+
+def _genres(config: Config, args: Namespace, request: dict[str, Any]) -> Result:
+    filters = request["exclude"], args.genre, args.max_per_artist, args.no_repeats
+    if args.user or args.csv or any(filters):
+        raise SeqrecError("--genres goes by the session alone, without --user, --csv or filters.")
+    recommender = _open(config, args)
+    chances = list(recommender.genres(request["plays"], args.genres).items())[: args.k]
+    answer = recommender.recommend(request["plays"], 1)
     text = table([("genre", "score"), *((genre, f"{chance:.4f}") for genre, chance in chances)])
-    return Result(
-        {"genres": [{"genre": genre, "score": chance} for genre, chance in chances]}, text
-    )
+    found = {
+        "genres": [{"genre": genre, "score": chance} for genre, chance in chances],
+        "unknown_tracks": answer["unknown_tracks"],
+        "personalized": answer["personalized"],
+    }
+    return Result(found, "\n".join([*_notes(answer), text]))
 
 
 def _in_bulk(config: Config, args: Namespace, defaults: dict[str, Any]) -> Result:
@@ -125,12 +138,7 @@ def _in_bulk(config: Config, args: Namespace, defaults: dict[str, Any]) -> Resul
     if Path(args.requests).resolve() == Path(args.output).resolve():
         raise SeqrecError("--output names the requests file, which would be lost.")
     recommender, count = _open(config, args), 0
-    requests = (
-        defaults | request | {"exclude": request["exclude"] + defaults["exclude"]}
-        if isinstance(request.get("exclude"), list)
-        else defaults | request
-        for request in read_requests(args.requests)
-    )
+    requests = (_over(defaults, request) for request in read_requests(args.requests))
     with files.writing(args.output) as stream:
         for answer in tqdm(
             recommender.answer_all(requests, args.k), unit=" requests", leave=False, disable=None
@@ -142,11 +150,19 @@ def _in_bulk(config: Config, args: Namespace, defaults: dict[str, Any]) -> Resul
     )
 
 
+def _over(defaults: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
+    """A request's own fields win, but what the command line excludes stays excluded."""
+    merged = defaults | {name: value for name, value in request.items() if value is not None}
+    if isinstance(request.get("exclude"), list):
+        merged["exclude"] = request["exclude"] + defaults["exclude"]
+    return merged
+
+
 def _playlist(config: Config, args: Namespace) -> Result:
     usual = 0.0 if args.seed is None else 0.7
     temperature = usual if args.temperature is None else args.temperature
     wishes = {"playlist": True, "k": args.length, "seed": args.seed, "temperature": temperature}
-    return _shown(_open(config, args).answer(_request(args) | wishes), args)
+    return _shown(_open(config, args).answer(_request(config, args) | wishes), args)
 
 
 def _similar(config: Config, args: Namespace) -> Result:
@@ -160,9 +176,7 @@ def _shown(answer: "Answer", args: Namespace) -> Result:
     labels = [name for name in ("artist", "title") if args.csv or any(name in t for t in tracks)]
     header = ["rank", "track_id", *labels, "score"]
     rows = [header, *([track.get(name, "") for name in header] for track in tracks)]
-    notes = [f"Unknown, so skipped: {track!r}" for track in answer["unknown_tracks"]]
-    if tracks and not answer["personalized"]:
-        notes.append("No known track to go on, so these are the popular tracks.")
+    notes = _notes(answer)
     if not args.csv:
         return Result(dict(answer), "\n".join([*notes, table(rows)]))
     for note in notes:
@@ -170,6 +184,13 @@ def _shown(answer: "Answer", args: Namespace) -> Result:
     text = io.StringIO()
     csv.writer(text).writerows([map(_inert, row) for row in rows])
     return Result(dict(answer), text.getvalue().removesuffix("\n"))
+
+
+def _notes(answer: "Answer") -> list[str]:
+    notes = [f"Unknown, so skipped: {track!r}" for track in answer["unknown_tracks"]]
+    if answer["tracks"] and not answer["personalized"]:
+        notes.append("No known track to go on, so these are the popular tracks.")
+    return notes
 
 
 def _inert(cell: object) -> object:

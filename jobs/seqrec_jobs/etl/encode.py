@@ -16,6 +16,7 @@ from seqrec_jobs.profiles import write_profiles
 from seqrec_jobs.runs import DAY_MS
 from seqrec_model.arrays import Array, grouping, offsets_of, run_offsets, run_starts, spans
 from seqrec_model.blend.neighbours import contexts, count_neighbours
+from seqrec_model.feedback import Feedback
 from seqrec_model.sessions import Sessions
 from seqrec_model.training.stream import FINGERPRINT
 from seqrec_model.vocabulary import Vocabulary
@@ -64,8 +65,13 @@ def encode_listeners(window: Window, part: int) -> Iterator[tuple[int, Columns]]
         rows = in_period(plays, period)
         if period == "older":  # only the holdout's listeners are looked up
             rows &= np.isin(plays["user"], np.unique(plays["user"][plays["role"] == FRESH]))
+        # A delete after a track's last play teaches the network nothing, but must keep it away.
+        deleted = plays.get(f"{period}.deleted", False)
+        known = plays | {
+            "feedback": np.where(deleted, np.uint8(Feedback.DELETE), plays["feedback"])
+        }
         users, table = _profiles(
-            plays, rows, window.settings.blend.profile_plays, end_ms, tracks["track_id"]
+            known, rows, window.settings.blend.profile_plays, end_ms, tracks["track_id"]
         )
         address = window.draft.file(f"profiles/{period}/{part_name(part)}")
         write_profiles(address, users, table.add_column(0, "user_id", ids_of(users)))

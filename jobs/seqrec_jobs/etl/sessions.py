@@ -75,6 +75,14 @@ def apply_events(plays: Columns, events: Columns) -> Array:
     return flags
 
 
+def deleted_by(plays: Columns, events: Columns, moment_ms: int) -> Array:
+    """Mark the plays of the tracks that their listener's events had left deleted before then."""
+    zeros = np.zeros_like(plays["start"])
+    then = {"start": zeros + (moment_ms - 1), "ms": zeros, "flags": zeros.astype(np.uint8)}
+    deleted: Array = apply_events(plays | then, events) & Flag.deleted.value != 0
+    return deleted
+
+
 def automated(plays: Columns, most_daily: int) -> Array:
     """Mark every play of the listeners who played more in one day than a person could."""
     days = run_offsets(run_starts(plays["user"], plays["start"] // DAY_MS))

@@ -15,7 +15,7 @@ from seqrec_jobs.runs import DAY_MS
 from seqrec_jobs.settings import Settings
 from seqrec_jobs.tables import Table
 from seqrec_model.arrays import Array, run_offsets, run_starts
-from seqrec_model.blend.counts import FADE_DAYS
+from seqrec_model.blend.counts import FADE_DAYS, MOST_PER_LISTENER
 from seqrec_model.feedback import classify, is_positive
 
 MERGE = {"first": "min", "last": "max"}
@@ -57,8 +57,12 @@ def judge_listeners(window: Window, part: int) -> Iterator[tuple[int, pa.Table]]
     days = [read_listeners(day, part, window.parts) for day in window.days]
     plays = sessions.stitch(days, settings.sessions.gap_minutes * 60_000)
     del days
+    deleted = {}
     if window.events:
-        plays["flags"] = sessions.apply_events(plays, read_pieces(window.events))
+        events = read_pieces(window.events)
+        plays["flags"] = sessions.apply_events(plays, events)
+        ends = window.periods | {"all": np.iinfo(np.int64).max}  # events may follow the last play
+        deleted = {f"{p}.deleted": sessions.deleted_by(plays, events, ends[p]) for p in ends}
     machines = sessions.automated(plays, rules.max_daily_plays)
     pieces = sessions.cut(plays["opens"], rules.max_plays)
     judged = pieces if rules.long_sessions == "split" else plays["opens"]
@@ -71,6 +75,7 @@ def judge_listeners(window: Window, part: int) -> Iterator[tuple[int, pa.Table]]
         "role": window.split.roles(plays),
         "opens_piece": pieces,
         "kept": np.repeat(reasons == sessions.KEPT, np.diff(run_offsets(judged))),
+        **deleted,
     }
     if machines.any():
         plays = take(plays, ~machines)
@@ -92,13 +97,16 @@ def judge_listeners(window: Window, part: int) -> Iterator[tuple[int, pa.Table]]
 def _count_tracks(plays: Columns, tracks: int, end_ms: int) -> Columns:
     codes, positive = plays["code"].astype(np.intp), is_positive(plays["feedback"])
     age = ((end_ms - plays["start"]).clip(min=0) / DAY_MS).astype(np.float32)
-    pairs = np.sort(np.cumsum(run_starts(plays["user"])) << 32 | codes)
+    pairs = np.sort(np.cumsum(run_starts(plays["user"])) << 33 | codes << 1 | positive)
+    firsts = np.flatnonzero(run_starts(pairs >> 1))
+    heard, liking = pairs[firsts] >> 1 & 0xFFFFFFFF, np.add.reduceat(pairs & 1, firsts)
     sums = {
         "plays": np.bincount(codes, minlength=tracks),
         "positive": np.bincount(codes[positive], minlength=tracks),
         "kept": np.bincount(codes[plays["kept"]], minlength=tracks),
         "kept_positive": np.bincount(codes[plays["kept"] & positive], minlength=tracks),
-        "listeners": np.bincount(pairs[run_starts(pairs)] & 0xFFFFFFFF, minlength=tracks),
+        "capped": np.bincount(heard, liking.clip(max=MOST_PER_LISTENER), tracks),
+        "listeners": np.bincount(heard, minlength=tracks),
     }
     counts = {name: column.astype(np.int32) for name, column in sums.items()}
     for days in FADE_DAYS:

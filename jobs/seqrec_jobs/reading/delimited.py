@@ -88,9 +88,9 @@ def _find_header(
     )
     best = max(candidates, key=merit, default=Header((), ",", line=1))
     if merit(best)[0] < 3:
-        first = next(filter(str.strip, lines), "")
+        firsts = [*filter(str.strip, lines)][:2]  # a track that is now playing has no date
         for pattern, header in headerless.items():
-            if re.fullmatch(pattern, first):
+            if any(re.fullmatch(pattern, line) for line in firsts[: 1 + (merit(best)[0] == 0)]):
                 return header
     return best
 

@@ -119,12 +119,22 @@ COMPANIONS = {
 """The files in a service's download that hold no listens."""
 MAY_BE_COMPANION = re.compile(r"(?!.*(history|endsong|listen|scrobble))\D.*\.jsonl?", re.IGNORECASE)
 
+_MONTH, _DAY = "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+PARTITION = re.compile(
+    rf"""/(
+        (199\d|20[0-3]\d) (([-/]\d\d?){{1,3}} | {_MONTH}({_DAY}(\d\d)?)?)? | [^/]*=[^/]*
+    )$""",
+    re.VERBOSE,
+)
+"""A last folder that is a date or a `name=value`."""
 NOT_A_PERSON = re.compile(
     r"""/(
-        (my_?data|my_spotify_data|spotify|last\.?fm|listenbrainz|listens|plays|data|exports?
-         |spotify[ _](account[ _]data|extended[ _]streaming[ _]history))([ ]\(?\d+\)?)?
-        | (19|20)\d\d([-/]?\d\d?){0,3} | [^/]*=[^/]*
-    )$""",
+        (my_?data|my_spotify_data|spotify[ _](account[ _]data|extended[ _]streaming[ _]history))
+            ([ _-]\(?\d+\)?)?
+        | (spotify|last\.?fm|listenbrainz|listens|plays|(un)?(dis)?likes|data|exports?)
+            ([ ]\(?\d+\)?)?
+    )$|"""
+    + PARTITION.pattern,
     re.VERBOSE | re.IGNORECASE,
 )
 """A last folder that the services, or a date, gave its name to."""

@@ -8,7 +8,14 @@ from pathlib import PurePosixPath
 from shlex import quote
 from urllib.parse import unquote
 
-from seqrec_jobs.reading.layouts import COMPANIONS, LAYOUTS, MAY_BE_COMPANION, NOT_A_PERSON, Layout
+from seqrec_jobs.reading.layouts import (
+    COMPANIONS,
+    LAYOUTS,
+    MAY_BE_COMPANION,
+    NOT_A_PERSON,
+    PARTITION,
+    Layout,
+)
 from seqrec_jobs.reading.names import DURATIONS, FIELDS, FLAGS, LENGTHS, key
 from seqrec_jobs.reading.settings import InputSettings
 from seqrec_jobs.reading.values import Column, literal
@@ -31,7 +38,8 @@ OTHER_ID = re.compile(
     re.IGNORECASE,
 )
 """A column that may name the listener, so that its file is not taken for one person's."""
-EVENT_FILES = ("likes", "unlikes", "dislikes", "undislikes", "downloads", "deletes")
+EVENT_TABLE = re.compile(r"(?:user|track)?((?:un)?(?:dis)?like|download|delete)s(?:part)?\d*")
+PART_OF_TABLE = re.compile(r"(part|data|chunk|\d).*")
 OF_PLAYS = (*DURATIONS, *LENGTHS, *FLAGS)
 
 
@@ -106,14 +114,16 @@ def understand(address: str, own: Sequence[Column], settings: InputSettings) -> 
     ):
         return None
     unused = [column for column in own if column.name and column not in fields.values()]
-    if stem in EVENT_FILES and fields.keys().isdisjoint((*DURATIONS, *FLAGS, "event")):
-        fields["event"] = Column("the file's name", literal(stem[:-1]))
-    problem = _problem(fields, unused, given)
+    event = _event_named_by(address, stem) if layout.format == "plays" else None
+    if event and fields.keys().isdisjoint((*DURATIONS, *FLAGS, "event")):
+        fields["event"] = Column("the file's name", literal(event))
+    problem = _problem(fields, [c for c in columns if c.name and c not in fields.values()], given)
     if problem:
         lack, advice = problem
         advice = "\n".join(filter(None, [_other_format(address, own, settings), advice]))
         raise SeqrecError(f"{address} {lack}. Its columns are: {listed(own)}.\n{advice}")
-    fields.setdefault("user_id", Column("the folder's name", literal(_person(address))))
+    person = _nearest_folder(address, NOT_A_PERSON) or "listener"
+    fields.setdefault("user_id", Column("the folder's name", literal(person)))
     return Meaning(layout, fields, tuple(column.name for column in unused))
 
 
@@ -198,8 +208,11 @@ def _lacking(layout: Layout, needs: Iterable[str], columns: Sequence[Column]) ->
 
 
 def _other_format(address: str, columns: Sequence[Column], settings: InputSettings) -> str:
+    """Suggest a format that fits, unless it would lose the file's durations or flags."""
+    feedback = {key(column.name) for column in columns} & set(map(key, (*DURATIONS, *FLAGS)))
     for layout in LAYOUTS:
         fits = not _lacking(layout, layout.needs or ("track_id", "played_at"), columns)
+        fits = fits and feedback <= {key(n) for names in layout.columns.values() for n in names}
         if layout.format != settings.format and (fits or companion_of(address) == layout.format):
             return f"It looks like {layout.format}. {use_format(layout.format)}"
     return ""
@@ -217,9 +230,16 @@ def _partitions(address: str, columns: Sequence[Column]) -> list[Column]:
     return list(found.values())
 
 
-def _person(address: str) -> str:
-    """Name the listener of a file that names none: the nearest folder with a name of its own."""
+def _event_named_by(address: str, stem: str) -> str | None:
+    """Know a table of likes or the like by its file's name or, for a part, its folder's."""
+    folder = _nearest_folder(address, PARTITION)
+    in_parts = PART_OF_TABLE.fullmatch(stem) and folder != "Downloads"  # a browser's
+    named = EVENT_TABLE.fullmatch(key(folder) if in_parts else stem)
+    return named[1] if named else None
+
+
+def _nearest_folder(address: str, passed_over: re.Pattern[str]) -> str:
     folder = address.rpartition("/")[0]
-    while generic := NOT_A_PERSON.search(folder):
+    while generic := passed_over.search(folder):
         folder = folder[: generic.start()]
-    return folder.rpartition("/")[2] or "listener"
+    return folder.rpartition("/")[2]

@@ -99,7 +99,7 @@ def _typed(given: dict[str, Column], meaning: Meaning, settings: InputSettings) 
         if name in TIMES:
             typed[name] = values.as_time(column, zone, settings.time_format)
         elif name in NUMBERS:
-            typed[name] = values.as_number(column, in_ms=name in ("ms_played", "track_ms"))
+            typed[name] = values.as_number(column)
         elif name in FLAGS:
             typed[name] = values.as_flag(column)
         else:
@@ -125,7 +125,7 @@ def _duration(given: dict[str, Column]) -> str:
         "fraction_played": f"fraction_played * {length}",
     }
     known = [sql for name, sql in ways.items() if name in given]
-    return f"coalesce({', '.join(known)})" if known else "ended_at::DOUBLE - played_at"
+    return f"coalesce({', '.join([*known, 'ended_at::DOUBLE - played_at'])})"
 
 
 def _start(given: dict[str, Column]) -> str:
@@ -148,8 +148,10 @@ def _faults(given: dict[str, Column], now: datetime) -> dict[str, str]:
         "a list or object in place of an id or name": " OR ".join(
             f"{sql} = '{NESTED}'" for sql in texts
         ),
-        "no user_id": "user_id IS NULL",
-        "no track_id" if "track_id" in given else "no artist or title": "track_id IS NULL",
+        "no user_id": "user_id IS NULL OR user_id = 'NULL'",
+        "no track_id" if "track_id" in given else "no artist or title": (
+            "track_id IS NULL OR track_id = 'NULL'"
+        ),
         f"id longer than {MAX_ID_CHARS} characters": " OR ".join(
             f"(strlen({name}) > {MAX_ID_CHARS} AND length({name}) > {MAX_ID_CHARS})" for name in ids
         ),

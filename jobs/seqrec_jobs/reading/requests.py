@@ -8,14 +8,12 @@ from typing import Any
 from seqrec_jobs.reading import text
 from seqrec_jobs.reading.json_records import Broken, json_records
 from seqrec_jobs.reading.limits import MAX_ID_CHARS, MAX_REQUEST_CHARS
-from seqrec_jobs.reading.names import FLAGS, key
+from seqrec_jobs.reading.names import key
 from seqrec_model.errors import SeqrecError
 from seqrec_model.ids import clean_id
+from seqrec_model.requests import Play, Request
 
-NAMES = {
-    key(name): name
-    for name in ("user_id", "plays", "k", "profile", "track_id", "ms_played", "track_ms", *FLAGS)
-}
+NAMES = {key(name): name for name in (*Request.model_fields, *Play.model_fields)}
 WHOLE = re.compile(r"[0-9]{1,15}(\.0)?")
 EXAMPLE = '{"plays": [{"track_id": "t1"}]}'
 

@@ -44,6 +44,11 @@ class InputSettings:
                 raise ValueError(
                     f"events.{word} must be one of {', '.join(EVENT_WORDS)}, not {meaning!r}"
                 )
+        if "%Z" in self.time_format:
+            raise ValueError(
+                "time_format cannot have %Z, as BST or IST names several zones. Write the letters "
+                "into the pattern, and set input.timezone"
+            )
         for encoding in filter(None, (self.encoding, self.tracks_encoding)):
             try:
                 io.TextIOWrapper(io.BytesIO(), encoding)

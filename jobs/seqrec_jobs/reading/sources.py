@@ -18,7 +18,7 @@ NOT_DATA_FILE = re.compile(
     r"""
     (\.|~\$).* | .*~ | .*_\$folder\$               # hidden, lock and backup files
     | _[^.]* | (?-i:[A-Z_]+)                       # _SUCCESS, COPYING, START_TIMESTAMP
-    | (read_?me|licen[cs]e|copying).* | .*manifest(\.json)? | _(metadata|schema)\.json
+    | read_?me.* | (licen[cs]e|copying)(\.txt)? | .*manifest(\.json)? | _(metadata|schema)\.json
     | .*\.(crc|md5|sha\d+|md|rst|pdf|html?|docx?|png|jpe?g|ini|toml|ya?ml|py|sh|sql|ipynb
           |db|bak|tmp|partial|crdownload)
     """,

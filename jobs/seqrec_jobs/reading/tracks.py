@@ -23,14 +23,13 @@ NAMES = {name: (name,) for name in TRACKS.names} | {
 }
 
 
-def read_tracks(path: str, settings: InputSettings | None = None) -> pa.Table:
+def read_tracks(path: str, settings: InputSettings, *, may_be_empty: bool = False) -> pa.Table:
     """Return `TRACKS`, one row a track in file order. A repeated track keeps its first values.
 
-    With `settings`, the logs' names for track_id, title and artist are understood here too.
+    The logs' names for track_id, title and artist are understood here too.
     """
-    settings = settings or InputSettings()
     given = own_names(settings)
-    names = {ours: (*theirs, given.get(ours, "")) for ours, theirs in NAMES.items()}
+    names = {ours: (given.get(ours, ""), *theirs) for ours, theirs in NAMES.items()}
     wanted = frozenset(key(name) for theirs in names.values() for name in theirs) - {""}
     parts = []
     for file in find_files(path):
@@ -48,7 +47,7 @@ def read_tracks(path: str, settings: InputSettings | None = None) -> pa.Table:
                     _refuse_faults(file.address, rows)
                     parts.append(rows.select(TRACKS.names).cast(TRACKS))
     tracks = pa.Table.from_batches(parts, TRACKS)
-    if not len(tracks):
+    if not (len(tracks) or may_be_empty):
         raise SeqrecError(f"{path} holds no tracks. Export it again, or leave out --tracks.")
     if len(tracks["track_id"].unique()) == len(tracks):
         return tracks

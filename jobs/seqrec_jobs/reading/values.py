@@ -70,9 +70,10 @@ def is_given(column: Column) -> str:
     return f"({column.sql} IS NOT NULL)"
 
 
-def as_number(column: Column, *, in_ms: bool) -> str:
-    """A number. Milliseconds are whole, so `1,500` is read only `in_ms`, and `1.500` elsewhere."""
-    sql = column.sql
+def as_number(column: Column) -> str:
+    """A number. Milliseconds are whole, so `1,500` is read only as those, and `1.500` elsewhere."""
+    sql, in_ms = column.sql, column.name in ("ms_played", "track_ms")
+    percent = {"percent_played": 1, "fraction_played": 0.01}.get(column.name, "NULL")
     if column.type == "interval":
         return f"epoch({sql}) * {1000 if in_ms else 1}"
     if column.type in NUMERIC:
@@ -87,8 +88,8 @@ def as_number(column: Column, *, in_ms: bool) -> str:
         WHEN {matches(sql, grouped)} THEN regexp_replace({sql}, '[^0-9.]', '', 'g')::DOUBLE
         WHEN {matches(sql, with_comma)}
             THEN replace(regexp_replace({sql}, '[^0-9,]', '', 'g'), ',', '.')::DOUBLE
-        WHEN {matches(sql, "[0-9.]+ ?%")} AND NOT {in_ms}
-            THEN try_cast(rtrim({sql}, ' %') AS DOUBLE) END"""
+        WHEN {matches(sql, "[0-9.]+ ?%")}
+            THEN try_cast(rtrim({sql}, ' %') AS DOUBLE) * {percent} END"""
 
 
 def as_flag(column: Column) -> str:
@@ -108,7 +109,7 @@ def as_time(column: Column, zone: str, pattern: str) -> str:
         return _local(f"{sql}::TIMESTAMP", zone)
     if pattern:
         parsed = f"try_strptime({sql}::VARCHAR, {literal(pattern)})"
-        own = f"epoch_ms({parsed})" if "%z" in pattern.lower() else _local(parsed, zone)
+        own = f"epoch_ms({parsed})" if "%z" in pattern else _local(parsed, zone)
         return f"coalesce({own}, {as_time(column, zone, '')})"
     if column.type in NUMERIC - {"float"}:  # 32 bits hold a Unix time only to two minutes
         return _unix(f"{sql}::DOUBLE")

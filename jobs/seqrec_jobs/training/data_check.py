@@ -2,14 +2,18 @@
 
 from statistics import median
 
-from seqrec_jobs.runs import Run, day_of
+from seqrec_jobs.runs import Run, day_number, day_of
 from seqrec_jobs.training.registry import Version
 
 EARLIER_DAYS, LEAST_DAYS = 14, 3
 
 
 def data_problems(run: Run, champion: Version | None) -> list[str]:
-    """Describe what is wildly off. With too few earlier days to compare with, nothing is."""
+    """Describe what is wildly off. With too few earlier days to compare with, nothing is.
+
+    A day that failed last night is in tonight's model too, so each day since the champion is
+    checked. Only the last can have too few plays: a thin day teaches nothing wrong.
+    """
     limits, last = run.settings.promote, run.days[-1]
     keys = {int(day): key for day, key in run.record("sessionize")["days"].items()}
     days = {
@@ -17,24 +21,26 @@ def data_problems(run: Run, champion: Version | None) -> list[str]:
         for day, key in keys.items()
         if day >= last - EARLIER_DAYS
     }
-    tonight, problems = days.pop(last, {"plays": 0}), []
-    if len(days) >= LEAST_DAYS:
-        usual = median(day["plays"] for day in days.values())
-        if (
-            not usual / limits.max_volume_ratio
-            <= tonight["plays"]
-            <= usual * limits.max_volume_ratio
-        ):
+    earlier, problems = [facts for day, facts in days.items() if day != last], []
+    if len(earlier) < LEAST_DAYS:
+        return _rejections(run, champion)
+    usual_plays = median(facts["plays"] for facts in earlier)
+    usual_share = median(facts["negative"] / facts["plays"] for facts in earlier)
+    first = min(day_number(champion.as_of), last) if champion else last
+    for day in range(first, last + 1):
+        plays = days[day]["plays"] if day in days else 0
+        thin = plays < usual_plays / limits.max_volume_ratio
+        if plays > usual_plays * limits.max_volume_ratio or (thin and day == last):
             problems.append(
-                f"{day_of(last)} has {tonight['plays']:,} plays, against a usual {usual:,.0f}"
+                f"{day_of(day)} has {plays:,} plays, against a usual {usual_plays:,.0f}"
             )
-        if tonight["plays"]:
-            share = tonight["negative"] / tonight["plays"]
-            usual = median(day["negative"] / day["plays"] for day in days.values())
-            vanished = share == 0 and usual * tonight["plays"] > 50  # as when a column is lost
-            if vanished or abs(share - usual) > limits.max_share_change:
+        if not thin:
+            share = days[day]["negative"] / plays
+            vanished = share == 0 and usual_share * plays > 50  # as when a column is lost
+            if vanished or abs(share - usual_share) > limits.max_share_change:
                 problems.append(
-                    f"{share:.0%} of its plays are negative, against a usual {usual:.0%}"
+                    f"{share:.0%} of the plays of {day_of(day)} are negative, "
+                    f"against a usual {usual_share:.0%}"
                 )
     return problems + _rejections(run, champion)
 

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from seqrec_jobs.config import Config
+from seqrec_jobs.etl.roles import Sample
 from seqrec_jobs.runs import DAY_MS, Record, Run, day_number, recipe
 from seqrec_jobs.training.champion import crown, hold
 from seqrec_jobs.training.data_check import data_problems
@@ -96,10 +97,7 @@ def _departures(run: Run, champion: Version) -> list[str]:
 def _compare(run: Run, version: Version, challenger: Recommender, champion: Version) -> Verdict:
     dataset = Dataset.of(run)
     sample = dataset.cases("sample").split(COMPARED_CASES)[0]
-    unseen = (
-        dataset.table.facts["split"]["sample"]["since_ms"] >= day_number(champion.as_of) * DAY_MS
-    )
-    if not (unseen and len(sample)):
+    if not (len(sample) and _unseen_by(champion, dataset)):
         return Verdict(True, "it reloads and answers; no plays are new to both it and the champion")
     try:
         incumbent = open_model(run.config, champion.number)
@@ -125,6 +123,16 @@ def _compare(run: Run, version: Version, challenger: Recommender, champion: Vers
         f"it is {'clearly' if worse else 'not clearly'} worse than version {champion.number} on "
         f"{ours.positive.sum():,} plays new to both (hit rate: {', '.join(findings)})",
     )
+
+
+def _unseen_by(champion: Version, dataset: Dataset) -> bool:
+    """Is the sample newer than the champion or, in a rerun of its date, kept from it too?"""
+    ours = Sample(**dataset.table.facts["split"]["sample"])
+    if ours.since_ms >= day_number(champion.as_of) * DAY_MS:
+        return True
+    trained = dataset.run.store.find("dataset", champion.dataset)
+    theirs = Sample(**trained.facts["split"]["sample"]) if trained else Sample()
+    return theirs.since_ms <= ours.since_ms and theirs.share >= ours.share
 
 
 def _scores(recommender: Recommender, sample: Holdout) -> Scores:

@@ -35,6 +35,7 @@ NEEDS = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "torch", "
 def register(run: Run) -> Record:
     registry, evaluation = run.registry, run.record("evaluate")
     key = key_of(evaluation["key"], run.as_of)
+    run.store.claim(registry.name)
     with registry.lock("register"):
         version = next((v for v in registry.versions() if v.tags.get("key") == key), None)
         if version is None:

@@ -13,6 +13,8 @@ from seqrec_jobs.training.plots import figures_of
 
 COMPARED = ("hit_rate_20", "mrr_20", "ndcg_20", "coverage_20", "skipped_hit_rate_20")
 """Logged for every system. The rest of each one's figures is in `evaluation.json`."""
+WHOLE = "logged"
+"""A tag, since a run's status is RUNNING again while `register` adds the model to it."""
 
 
 def log_run(run: Run, evaluation: Table) -> str:
@@ -21,7 +23,7 @@ def log_run(run: Run, evaluation: Table) -> str:
     key = key_of(evaluation.key, run.as_of, run.options.sweep)
     with registry.lock("tracking"):
         for earlier in client.search_runs([registry.experiment_id], f"tags.key = '{key}'"):
-            if earlier.info.status == "FINISHED":
+            if WHOLE in earlier.data.tags:
                 return str(earlier.info.run_id)
             client.delete_run(earlier.info.run_id)  # left half-written by a kill
         run_id = str(
@@ -31,6 +33,7 @@ def log_run(run: Run, evaluation: Table) -> str:
         )
         _fill(run, evaluation, run_id)
         client.set_terminated(run_id)
+        client.set_tag(run_id, WHOLE, "true")
     return run_id
 
 

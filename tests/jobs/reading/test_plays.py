@@ -48,6 +48,8 @@ def test_a_missing_column_is_named_with_its_cure(load, header, columns, message)
         ("played_at,percent_played,track_seconds", f"{TEN},150,120"),
         ("ended_at,percent_played,track_ms", "1709287380,50%,360000"),
         ("played_at,fraction_played,track_ms", f"{TEN},0.75,240000"),
+        ("played_at,fraction_played,track_ms", f"{TEN},75%,240000"),
+        ("played_at,ended_at,ms_played", f"{TEN},2024-03-01T10:03:00Z,"),
     ],
 )
 def test_ways_to_say_three_minutes_from_ten(load, names, cells):
@@ -68,11 +70,67 @@ def test_artist_and_title_stand_in_for_an_id(load):
 
 @pytest.mark.parametrize(
     "folder",
-    ["ann", "ann/MyData", "ann/listens/2024", "ann/2024/03/01", "ann/dt=2024-03-01", "user_id=ann"],
+    [
+        "ann",
+        "ann/MyData",
+        "ann/listens/2024",
+        "ann/2024/03/01",
+        "ann/dt=2024-03-01",
+        "user_id=ann",
+        "ann/my_spotify_data-2",
+        "ann/20240301",
+    ],
 )
 def test_without_a_listener_column_a_folder_is_a_person(load, folder):
     result = load(f"track_id,played_at,album_id\nt,{TEN},a", name=f"{folder}/plays.csv")
     assert result.column("user_id") == ["ann"]
+
+
+@pytest.mark.parametrize("number", ["1987", "20417", "2999"])
+def test_a_number_that_is_no_date_is_a_person(load, number):
+    result = load(f"track_id,played_at\nt,{TEN}", name=f"{number}/plays.csv")
+    assert result.column("user_id") == [number]
+
+
+def test_a_partition_that_may_be_the_listener_is_asked_about(load):
+    with pytest.raises(SeqrecError, match=r"input\.columns\.user_id=uid"):
+        load(f"track_id,played_at\nt,{TEN}", name="uid=1/a.csv")
+
+
+def test_a_database_null_is_no_id(load):
+    result = load(f"{HEADER}\nNULL,t,{TEN}\nu,NULL,{TEN}\nNone,NA,{TEN}")
+    assert (result.reasons, len(result.plays)) == ([(2, "no user_id"), (3, "no track_id")], 1)
+
+
+def test_no_preset_is_suggested_that_would_lose_feedback(load):
+    with pytest.raises(SeqrecError, match="played_at=timestamp") as error:
+        load("user_id,timestamp,artist,title,ms_played")
+    assert "lastfm" not in str(error.value)
+
+
+def test_zone_abbreviations_are_refused():
+    with pytest.raises(ValueError, match="several zones"):
+        InputSettings(time_format="%Y-%m-%d %H:%M %Z")
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("dislikes/part-0.csv", ["deleted"]),
+        ("likes/dt=2024-03-01/000.csv", ["liked"]),
+        ("dislikes_2024-03-01.csv", ["deleted"]),
+        ("Downloads/2024.csv", []),
+        ("downloads/plays.csv", []),
+    ],
+)
+def test_a_table_of_events_is_known_by_its_name(load, name, flags):
+    result = load(f"{HEADER}\nu,t,{TEN}", name=name)
+    assert ([event["flag"] for event in result.events], len(result.plays)) == (flags, not flags)
+
+
+def test_a_lastfm_export_may_start_with_the_track_now_playing(load):
+    result = load("Ann,Day,Sun,\nAnn,Day,Moon,01 Mar 2024 10:00\n", format="lastfm")
+    assert (result.column("track_id"), result.reasons) == (["Ann - Moon"], [(1, "no time")])
 
 
 def test_a_listener_column_can_be_waived(load):

@@ -9,7 +9,7 @@ from tests.jobs.reading.samples import save
 
 REQUESTS = [
     {"user_id": "7", "k": 3, "plays": [{"track_id": "é", "ms_played": 4000, "liked": True}]},
-    {"plays": [{"track_id": "12"}], "profile": {"Kept As": [1, 2]}},
+    {"plays": [{"track_id": "12"}], "genre": "pop", "profile": {"Kept As": [1, 2]}},
 ]
 LINES = "\n".join(map(json.dumps, REQUESTS))
 SAME = {
@@ -19,7 +19,9 @@ SAME = {
     "gzip": gzip.compress(LINES.encode()),
     "array": json.dumps(REQUESTS, indent=2),
     "indented": "\n".join(json.dumps(request, indent=2) for request in REQUESTS),
-    "key-case": LINES.replace("track_id", "trackId").replace("plays", "PLAYS"),
+    "key-case": LINES.replace("track_id", "trackId")
+    .replace("plays", "PLAYS")
+    .replace("genre", "Genre"),
     "numbers-for-ids": LINES.replace('"7"', "7").replace('"12"', "12.0"),
     "numbers-as-text": LINES.replace("4000", '"4000"'),
     "separate-accents": LINES.replace(r"\u00e9", r" e\u0301"),

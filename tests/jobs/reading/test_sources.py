@@ -8,7 +8,7 @@ from seqrec_jobs.reading.sources import find_files, stat_file
 from seqrec_model.errors import SeqrecError
 from tests.jobs.reading.samples import HEADER, TEN, read, save
 
-DATA = ["_late.csv", "day=2/part-0", "day=10/2.JSON", "day=10/10.json", "x [1]/PLAYS.csv.gz"]
+DATA = ["_late.csv", "day=2/part-0", "day=10/2.JSON", "day=10/10.json", "x [1]/Licensed.csv.gz"]
 OTHER = ["_SUCCESS", "README.txt", "COPYING", "day=2/.part-0.crc", "_temporary/0/a.csv", "a.zip"]
 
 

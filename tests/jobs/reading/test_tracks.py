@@ -45,6 +45,7 @@ def test_every_form_gives_the_same_tracks(tracks, content):
 def test_ids_follow_the_logs(tracks):
     assert tracks("artist,title\nAnn,Sun")[0][0] == "Ann - Sun"
     assert tracks("song,title\n7,Sun", columns={"track_id": "song"})[0][:2] == ("7", "Sun")
+    assert tracks("track_id,song\n1,7", columns={"track_id": "song"})[0][0] == "7"
 
 
 def test_an_encoding_can_be_given(tracks):
