@@ -18,7 +18,7 @@ from seqrec_model.model import Model
 MIN_EXAMPLES = 300
 ANONYMOUS_SHARE = 0.15
 """Cases fitted without their profile, so that the ranker also serves unknown listeners."""
-EPOCHS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 4, 64, 0.004, 0.05
+EPOCHS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 4, 64, 0.008, 0.3
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ def fit_ranker(examples: list[Example], negative_weight: float, seed: int) -> Ra
     for step in range(steps):
         batch = [examples[place] for place in order[step * BATCH : (step + 1) * BATCH]]
         optimizer.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 20, 1 - step / steps)
-        logits = ranker.logits(torch.cat([example.features for example in batch]).float())
         sizes = torch.tensor([len(example.features) for example in batch])
+        logits = ranker.logits(torch.cat([example.features for example in batch]).float(), sizes)
         real = torch.arange(int(sizes.max())) < sizes[:, None]
         padded = torch.full(real.shape, -torch.inf).masked_scatter(real, logits)
         targets = torch.tensor([example.target for example in batch])
