@@ -67,6 +67,11 @@ class Catalogue:
         others = [names[place] for place in np.flatnonzero(indices == UNKNOWN)]
         return np.append(indices[indices != UNKNOWN], self._called(others))
 
+    def namesakes(self, tracks: Array) -> Array:
+        """Return the tracks with the artist and title of any of these: one song, several ids."""
+        labels = self.labels.select(["artist", "title"]).take(tracks).to_pydict().values()
+        return self._called([f"{a} - {t}" for a, t in zip(*labels, strict=True) if a and t])
+
     def _called(self, names: list[str]) -> Array:
         keys = keys_of(map(_fold, names))
         starts, ends = self.name_keys.searchsorted(keys), self.name_keys.searchsorted(keys, "right")

@@ -122,6 +122,8 @@ class Session:
         model, (tracks, feedback, *_) = self.model, self.query
         repeats = not wishes.playlist if wishes.repeats is None else wishes.repeats
         banned = set((tracks[feedback == Feedback.DELETE.value] if repeats else tracks).tolist())
+        if not repeats:
+            banned.update(model.catalogue.namesakes(tracks).tolist())
         banned.update(self.query.history.deleted.tolist())
         if wishes.exclude:
             banned.update(model.catalogue.find_all(wishes.exclude).tolist())
@@ -146,8 +148,10 @@ class Session:
             tracks.append(int(best.tracks[pick]))
             log_probs.append(best.log_probs[pick])
             rules.take(tracks[-1], int(self.model.catalogue.artists[tracks[-1]]))
+            chosen = best.tracks[pick : pick + 1]
+            rules.banned.update(self.model.catalogue.namesakes(chosen).tolist())
             if self._personal:  # with no known seed, the popular tracks it is
-                future._advance(best.tracks[pick : pick + 1], np.zeros(1, np.uint8))
+                future._advance(chosen, np.zeros(1, np.uint8))
         return Ranking(np.array(tracks, np.int32), np.array(log_probs))
 
 

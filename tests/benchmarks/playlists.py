@@ -22,9 +22,9 @@ def share(playlist, genre):
 
 
 for style in ("hip hop", "country", "classic rock"):
-    seed = next(row for row in rows if style in (row["genre_1"], row["genre_2"], row["genre_3"]))
-    playlist, genre = recommender.playlist([seed["track_id"]]), seed["genre_1"]
-    print(f"{seed['artist']} - {seed['title']}, the most played of {style}")
-    print(f"  in {genre}: {share(playlist, genre)}")
-    print(f"  of the popular tracks: {share(recommender.playlist([]), genre)}")
-    print("  " + "; ".join(f"{track['artist']} - {track['title']}" for track in playlist["tracks"]))
+    for seed in [row for row in rows if style in row.values()][:2]:  # the most played
+        playlist, genre = recommender.playlist([seed["track_id"]]), seed["genre_1"]
+        print(f"{style}: {seed['artist']} - {seed['title']}")
+        print(f"  in {genre}: {share(playlist, genre)}")
+        print(f"  of the popular tracks: {share(recommender.playlist([]), genre)}")
+        print("  " + "; ".join("{artist} - {title}".format(**t) for t in playlist["tracks"]))

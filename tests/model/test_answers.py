@@ -6,12 +6,14 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import seqrec
 from seqrec_model.blend.fitting import fit_ranker
+from seqrec_model.catalogue import Catalogue
 from seqrec_model.evaluation.cases import Holdout
 from seqrec_model.evaluation.metrics import standard_error, summarise
 from seqrec_model.evaluation.scoring import score, systems_of
@@ -70,6 +72,18 @@ def test_album_order_is_learnt_and_a_playlist_feeds_each_track_back(either):
     for track in ids(either.playlist(played, 6, max_per_artist=0)):
         assert ids(either.recommend(played, 1, repeats=False)) == [track]
         played.append(track)
+
+
+def test_a_playlist_plays_a_song_once_whatever_its_ids(either):
+    old = either.model.catalogue
+    table = pa.Table.from_batches([old.labels]).append_column("key", [old.keys])
+    titles = [
+        f"{'Song' if number % 2 else 'SONG'} {number // 2}"
+        for number in (int(track[1:]) for track in table["track_id"].to_pylist())
+    ]
+    twins = Catalogue.of(table.set_column(1, "title", [titles]))
+    playlist = seqrec.Recommender(replace(either.model, catalogue=twins)).playlist(["t2"], 30)
+    assert len({int(track[1:]) // 2 for track in ["t2", *ids(playlist)]}) == 31
 
 
 def test_sampled_playlists_follow_their_seed(either):
