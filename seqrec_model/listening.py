@@ -10,14 +10,16 @@ from seqrec_model.arrays import Array
 from seqrec_model.blend.evidence import History
 from seqrec_model.choosing import Filter, choose
 from seqrec_model.encoder import State
-from seqrec_model.feedback import NO_DURATION, Feedback, Flag, classify
+from seqrec_model.feedback import NO_DURATION, Feedback, Flag, classify, is_positive
 from seqrec_model.model import NOTHING, Model, Query, Ranking
 from seqrec_model.requests import Play, Wishes, checked
 from seqrec_model.vocabulary import UNKNOWN
 
 PLAYLIST_PER_ARTIST = 3
 PLAYLIST_CHOICES = 50
-"""A sampled playlist draws each track from this many of the best."""
+"""A playlist takes each track from this many of the best."""
+SEED_PULL = 3.0
+"""Added to a log probability per unit of cosine to the seeds, or playlists drift to the hits."""
 
 PlayLike: TypeAlias = str | Mapping[str, Any] | Play
 
@@ -135,21 +137,24 @@ class Session:
 
     def _play_on(self, wishes: Wishes, rules: Filter) -> Ranking:
         future, rng = replace(self), np.random.default_rng(wishes.seed)
-        choices = PLAYLIST_CHOICES if wishes.temperature else 1
-        tracks, log_probs = [], []
+        model, tracks, log_probs = self.model, [], []
+        seeds = model.rows[self.query.tracks[is_positive(self.query.feedback)]]
+        seeds = seeds[seeds != UNKNOWN][-10:]
+        style = model.unit_embeddings(seeds).sum(0) / max(len(seeds), 1)
         for _ in range(wishes.k):
-            best = choose(self.model, future.query, choices, rules, together=False)
+            best = choose(model, future.query, PLAYLIST_CHOICES, rules, together=False)
             if not len(best.tracks):
                 break
-            # The largest of these is a draw with chances in proportion to p ** (1 / temperature).
-            pick = (
-                best.log_probs + wishes.temperature * rng.gumbel(size=len(best.tracks))
-            ).argmax()
+            rows = model.rows[best.tracks]
+            closeness = np.where(rows != UNKNOWN, model.unit_embeddings(rows) @ style, 0)
+            worth = best.log_probs + SEED_PULL * closeness
+            # The largest of these is a draw with chances in proportion to exp(worth / temperature).
+            pick = (worth + wishes.temperature * rng.gumbel(size=len(worth))).argmax()
             tracks.append(int(best.tracks[pick]))
             log_probs.append(best.log_probs[pick])
-            rules.take(tracks[-1], int(self.model.catalogue.artists[tracks[-1]]))
+            rules.take(tracks[-1], int(model.catalogue.artists[tracks[-1]]))
             chosen = best.tracks[pick : pick + 1]
-            rules.banned.update(self.model.catalogue.namesakes(chosen).tolist())
+            rules.banned.update(model.catalogue.namesakes(chosen).tolist())
             if self._personal:  # with no known seed, the popular tracks it is
                 future._advance(chosen, np.zeros(1, np.uint8))
         return Ranking(np.array(tracks, np.int32), np.array(log_probs))

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import seqrec
+from seqrec_model import listening
 from seqrec_model.blend.fitting import fit_ranker
 from seqrec_model.catalogue import Catalogue
 from seqrec_model.evaluation.cases import Holdout
@@ -66,12 +67,27 @@ def test_any_request_gets_as_many_allowed_tracks_as_the_catalogue_has(
     assert playlist or scores == sorted(scores, reverse=True)
 
 
-def test_album_order_is_learnt_and_a_playlist_feeds_each_track_back(either):
+def test_album_order_is_learnt_and_a_playlist_feeds_each_track_back(either, monkeypatch):
+    monkeypatch.setattr(listening, "SEED_PULL", 0)
     assert ids(either.recommend(["t2", "t3"]))[0] == "t4"
     played = ["t2"]
     for track in ids(either.playlist(played, 6, max_per_artist=0)):
         assert ids(either.recommend(played, 1, repeats=False)) == [track]
         played.append(track)
+
+
+def test_playlists_are_pulled_toward_their_seeds(either, monkeypatch):
+    model = either.model
+
+    def closeness(seed):
+        rows = model.rows[model.known(keys_of([seed, *ids(either.playlist([seed]))]))]
+        vectors = model.unit_embeddings(rows[rows >= 0])
+        return (vectors[1:] @ vectors[0]).mean()
+
+    seeds = [f"t{30 * artist}" for artist in range(6)]
+    pulled = sum(map(closeness, seeds))
+    monkeypatch.setattr(listening, "SEED_PULL", 0)
+    assert pulled > sum(map(closeness, seeds))
 
 
 def test_a_playlist_plays_a_song_once_whatever_its_ids(either):
