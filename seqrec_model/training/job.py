@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shutil
 import signal
 import sys
 import threading
@@ -122,6 +123,8 @@ def launch(job: Job, layout: Layout, folder: Path) -> dict[str, Any]:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
+    if failure and shutil.disk_usage(folder).free < 2**20:  # too full to have noted the cause
+        raise SeqrecError(f"No space is left on the disk of {folder}. Try `seqrec prune`.")
     if failure:
         causes = sorted(attempt.glob("error-*"), key=lambda path: path.stat().st_mtime_ns)
         raise SeqrecError((causes and causes[0].read_text()) or failure)

@@ -4,6 +4,7 @@ Whole Arrow tables cross the shuffle as single records. Rows never become JVM or
 and tasks reach local and S3 files alike through Arrow, so no connector is needed.
 """
 
+import errno
 import os
 import re
 import shutil
@@ -48,12 +49,19 @@ class Cluster:
     ) -> list[Outcome]:
         """Send pieces to numbered parts. Each part gets its pieces in the order of the items."""
 
-        def sent(numbered: tuple[int, Item]) -> Iterator[tuple[int, tuple[int, Piece]]]:
-            return ((part, (numbered[0], piece)) for part, piece in send(numbered[1]))
+        def sent(numbered: tuple[int, Item]) -> Iterator[tuple[int, tuple[int, Any]]]:
+            number, item = numbered
+            try:
+                with _task():
+                    yield from ((part, (number, piece)) for part, piece in send(item))
+            except SeqrecError as error:
+                yield from ((part, (number, error)) for part in range(parts))
 
         def received(part: int, records: Iterable[tuple[int, tuple[int, Piece]]]) -> list[Any]:
             ordered = sorted((record for _, record in records), key=lambda record: record[0])
-            return [_guard(partial(receive, part), [piece for _, piece in ordered])]
+            pieces = [piece for _, piece in ordered]
+            del ordered  # so that `receive` can free the pieces
+            return [_guard(lambda given: receive(part, _unwrap(given)), pieces)]
 
         with self._job(label) as spark:
             pieces = spark.parallelize(list(enumerate(items)), len(items)).flatMap(sent)
@@ -107,13 +115,24 @@ def stop_spark() -> None:
 
 def _guard(work: Callable[[Item], Outcome], item: Item) -> Outcome | SeqrecError:
     """Return a user's mistake as a value, so that Spark neither retries nor wraps it."""
+    try:
+        with _task():
+            return work(item)
+    except SeqrecError as error:
+        return error
+
+
+@contextmanager
+def _task() -> Iterator[None]:
     import pyarrow as pa
 
     pa.set_cpu_count(1)  # a task has one core
     try:
-        return work(item)
-    except SeqrecError as error:
-        return error
+        yield
+    except OSError as error:
+        if error.errno != errno.ENOSPC:  # others may pass, so Spark should retry
+            raise
+        raise SeqrecError("No space is left on the tables' disk. Try `seqrec prune`.") from None
 
 
 def _unwrap(outcomes: list[Any]) -> list[Any]:
