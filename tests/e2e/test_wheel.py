@@ -41,7 +41,8 @@ def test_the_wheel_and_a_git_url_run_the_main_job_and_the_servers(tmp_path, logs
     assert call(programs / "python", "-c", program, cwd=tmp_path, env={"PATH": ""}) == "20\n"
     assert not {"mlflow", "pyspark", "apache-airflow"} & set(call(programs / "pip", "list").split())
 
-    for number, source in enumerate([f"{wheel}[all]", f"seqrec[all] @ git+{PROJECT.as_uri()}"]):
+    url = f"git+file://localhost{PROJECT}"  # older pips refuse a URL without a host
+    for number, source in enumerate([f"{wheel}[all]", f"seqrec[all] @ {url}"]):
         call(programs / "pip", "uninstall", "-qy", "seqrec")
         call(*install, source)
         home = "--home", tmp_path / f"home-{number}"
