@@ -18,13 +18,13 @@ from rectools.models import SASRecModel
 PLAYS, WARM_UP, STEPS = 50, 2, 10
 
 
-class Clock(Callback):
-    def __init__(self):
-        self.ends, self.events = [], []
+ends, events = [], []  # not in the callback, which RecTools copies
 
+
+class Clock(Callback):
     def on_train_batch_end(self, trainer, module, outputs, batch, index):
-        self.ends.append(time.perf_counter())
-        self.events.append(int((batch["y"] != 0).sum()))
+        ends.append(time.perf_counter())
+        events.append(int((batch["y"] != 0).sum()))
 
 
 def interactions(path, tracks):
@@ -41,7 +41,6 @@ def interactions(path, tracks):
     return pd.DataFrame(columns | {"weight": 1, "datetime": pd.to_datetime(order, unit="s")})
 
 
-clock = Clock()
 SASRecModel(
     n_blocks=2,
     n_factors=128,
@@ -51,7 +50,7 @@ SASRecModel(
     batch_size=256,
     get_trainer_func=lambda: Trainer(
         max_steps=WARM_UP + STEPS,
-        callbacks=[clock],
+        callbacks=[Clock()],
         devices=1,
         logger=False,
         enable_checkpointing=False,
@@ -59,4 +58,4 @@ SASRecModel(
         enable_model_summary=False,
     ),
 ).fit(Dataset.construct(interactions(sys.argv[1], int(sys.argv[2]))))
-print(sum(clock.events[WARM_UP:]) / (clock.ends[-1] - clock.ends[WARM_UP - 1]))
+print(sum(events[WARM_UP:]) / (ends[-1] - ends[WARM_UP - 1]))
