@@ -23,11 +23,12 @@ def textbook(logs):
     from pyspark.sql import Window
     from pyspark.sql import functions as F
 
+    plays = session(logs)
     in_order, start = Window.partitionBy("user_id").orderBy("played_at"), F.unix_millis("played_at")
     opens = F.coalesce(
         start - F.lag(start + F.col("ms_played")).over(in_order) > 1_800_000, F.lit(True)
     )
-    plays = session(logs).withColumn("opens", opens.cast("int"))
+    plays = plays.withColumn("opens", opens.cast("int"))
     plays = plays.withColumn("session", F.sum("opens").over(in_order))
     sessions = plays.groupBy("user_id", "session").agg(
         F.collect_list("track_id").alias("tracks"), F.max("ms_played").alias("longest")

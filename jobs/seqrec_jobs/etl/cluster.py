@@ -101,6 +101,7 @@ class Cluster:
                 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
                 conf.set("spark.ui.enabled", "false")
         conf.setAppName("seqrec").set("spark.log.level", "ERROR")
+        conf.set("spark.driver.maxResultSize", "0")  # ten million tracks pass its default of 1 GiB
         return SparkContext.getOrCreate(conf)
 
 
