@@ -3,7 +3,7 @@
 import ctypes
 import platform
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 """From glibc's malloc.h."""
 
 
@@ -11,5 +11,5 @@ def reuse_freed_memory() -> None:
     """By default glibc gives them back to the system, and each step faults their pages in anew."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, 32 << 20)  # the most that it accepts
+        mallopt(M_MMAP_MAX, 0)  # a threshold stops at 32 MiB, below the LSTM's workspace
         mallopt(M_TRIM_THRESHOLD, 256 << 20)

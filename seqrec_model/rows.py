@@ -1,9 +1,9 @@
 """Big tables of which a step reads, and changes, only a few rows.
 
-Shapes: R rows, W width, P uses of a row in this process's share of a step, U distinct rows that
-all processes together use in the step.
+Shapes: R rows, W width, P uses of a row in a step of all processes together, U distinct rows used.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -12,7 +12,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from seqrec_model.arrays import Array, grouping, offsets_of, run_offsets, run_starts
+from seqrec_model.arrays import Array, grouping, run_offsets, run_starts
+
+LONGEST_SUM = 4096
+"""CUDA's `embedding_bag` adds a bag's rows one by one, and every target uses the tree's root."""
 
 
 @dataclass(eq=False)
@@ -39,25 +42,45 @@ class RowUses(NamedTuple):
     """A step's uses of a table, grouped by row. Built in the loader, so a GPU never waits."""
 
     touched: Tensor
-    """[U] Sorted, and the same in every process."""
+    """[U] Sorted."""
     order: Tensor
     """[P] The uses, row by row."""
     offsets: Tensor
     """[U + 1] Where each touched row's uses start in `order`."""
+    pieces: Tensor | None
+    """The same offsets with more between them, if some row has over LONGEST_SUM uses."""
+    piece_offsets: Tensor | None
+    """[U + 1] Where each row's pieces start."""
 
     @classmethod
-    def of(cls, rows: Array, everyones: Array | None = None) -> Self:
-        """Group `rows` [P]; `everyones` has the rows of all processes, if there are several."""
+    def of(cls, rows: Array) -> Self:
         in_order, order = grouping(rows)
-        offsets = run_offsets(run_starts(in_order))
-        touched = in_order[offsets[:-1]]
-        if everyones is not None:
-            everyones = np.sort(everyones)
-            mine, touched = touched, everyones[run_starts(everyones)].astype(np.int64)
-            counts = np.zeros(len(touched), np.int64)
-            counts[np.searchsorted(touched, mine)] = np.diff(offsets)
-            offsets = offsets_of(counts)
-        return cls(*map(torch.from_numpy, (touched, order, offsets)))
+        starts = run_starts(in_order)
+        offsets = run_offsets(starts)
+        cuts: list[Tensor | None] = [None, None]
+        if (longest := int(np.diff(offsets).max())) > LONGEST_SUM:
+            starts[:: math.isqrt(longest)] = True
+            pieces = run_offsets(starts)
+            cuts = [torch.from_numpy(part) for part in (pieces, pieces.searchsorted(offsets))]
+        touched = torch.from_numpy(in_order[offsets[:-1]])
+        return cls(touched, torch.from_numpy(order), torch.from_numpy(offsets), *cuts)
+
+    def sums(self, table: Tensor, sources: Tensor, weights: Tensor | None = None) -> Tensor:
+        """Add up `weights * table[sources]`, both [P] and in `order`, for each touched row."""
+        if self.pieces is None or self.piece_offsets is None:
+            return weighted_sums(table, sources, self.offsets, weights)
+        by_piece = weighted_sums(table, sources, self.pieces, weights)
+        pieces = torch.arange(len(by_piece), device=table.device)
+        return weighted_sums(by_piece, pieces, self.piece_offsets)
+
+
+class Part(NamedTuple):
+    """One process's rows of a tensor that all of them add up."""
+
+    values: Tensor
+    start: int = 0
+    total: int = 0
+    """The whole tensor's rows; 0 if this has them all."""
 
 
 def weighted_sums(

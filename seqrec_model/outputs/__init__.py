@@ -1,6 +1,6 @@
 """From a hidden state to track probabilities, behind one interface.
 
-Shapes: N targets, D hidden size, U touched rows.
+Shapes: N targets of this process, D hidden size, U touched rows.
 """
 
 from abc import ABC, abstractmethod
@@ -12,12 +12,10 @@ import numpy as np
 from torch import Tensor
 
 from seqrec_model.arrays import Array
-from seqrec_model.rows import RowTable
+from seqrec_model.rows import Part, RowTable
 
 
 class Gradients(NamedTuple):
-    hidden: Tensor
-    """[N, D]"""
     rows: Tensor
     """[U] The rows that the next two belong to."""
     weight: Tensor
@@ -26,8 +24,9 @@ class Gradients(NamedTuple):
     """[U, 1]"""
 
 
-Backward = Callable[[Tensor], Gradients]
-"""Takes the loss's gradient with respect to each target's log probability."""
+Backward = Callable[[Tensor], tuple[Tensor, list[Part]]]
+"""From the loss's gradient by each target's log probability, to that by each hidden state [N, D]
+and this process's parts of what `Output.gradients` takes."""
 
 
 @dataclass(eq=False)
@@ -36,12 +35,16 @@ class Output(ABC):
     bias: RowTable
 
     @abstractmethod
-    def plan(self, targets: Array, everyones: Array | None, rng: np.random.Generator) -> Any:
-        """Work out on the CPU the indices that `score` needs, as a named tuple of tensors."""
+    def plan(self, targets: Array, mine: slice, rng: np.random.Generator) -> Any:
+        """Work out on the CPU a step's indices, as a named tuple. This process scores `mine`."""
 
     @abstractmethod
     def score(self, hidden: Tensor, plan: Any) -> tuple[Tensor, Backward]:
         """Return the targets' log probabilities [N] as training sees them, and the way back."""
+
+    @abstractmethod
+    def gradients(self, plan: Any, *added_up: Tensor) -> Gradients:
+        """Return the tables' gradients for the targets of all processes."""
 
     @abstractmethod
     def top(self, hidden: Array, k: int) -> tuple[Array, Array]:

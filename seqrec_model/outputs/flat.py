@@ -13,6 +13,7 @@ from torch import Tensor
 
 from seqrec_model.arrays import Array
 from seqrec_model.outputs import Backward, Gradients, Output
+from seqrec_model.rows import Part
 
 CHUNK = 256
 """Targets scored at once, so that no batch-by-catalogue matrix is kept."""
@@ -37,16 +38,16 @@ class FlatOutput(Output):
     def _cumulative(self) -> Array:
         return np.cumsum(self.popularity, dtype=np.float64)
 
-    def plan(self, targets: Array, everyones: Array | None, rng: np.random.Generator) -> Candidates:
+    def plan(self, targets: Array, mine: slice, rng: np.random.Generator) -> Candidates:
         if self.negatives is None:
             tracks, chance = np.arange(len(self.popularity)), np.ones(len(self.popularity))
         else:
             total = self._cumulative[-1]
             drawn = np.searchsorted(self._cumulative, rng.random(self.negatives) * total)
-            draws = np.concatenate([targets if everyones is None else everyones, drawn])
+            draws = np.concatenate([targets, drawn])
             tracks = np.unique(draws)
             chance = -np.expm1(-len(draws) * (self.popularity[tracks] / total))
-        arrays = tracks, np.log(chance).astype(np.float32), np.searchsorted(tracks, targets)
+        arrays = tracks, np.log(chance).astype(np.float32), np.searchsorted(tracks, targets[mine])
         return Candidates(*map(torch.from_numpy, arrays))
 
     def score(self, hidden: Tensor, plan: Candidates) -> tuple[Tensor, Backward]:
@@ -57,7 +58,7 @@ class FlatOutput(Output):
         def logits(states: Tensor) -> Tensor:
             return torch.addmm(bias, states, weight.T)
 
-        def backward(by_target: Tensor) -> Gradients:
+        def backward(by_target: Tensor) -> tuple[Tensor, list[Part]]:
             by_hidden, by_weight, by_bias = [], torch.zeros_like(weight), torch.zeros_like(bias)
             for (states, targets), scale in zip(chunks, by_target.split(CHUNK), strict=True):
                 by_logit = logits(states).softmax(1).mul_(-scale[:, None])
@@ -65,11 +66,14 @@ class FlatOutput(Output):
                 by_hidden.append(by_logit @ weight)
                 by_weight.addmm_(by_logit.T, states)
                 by_bias += by_logit.sum(0)
-            return Gradients(torch.cat(by_hidden), plan.tracks, by_weight, by_bias[:, None])
+            return torch.cat(by_hidden), [Part(by_weight), Part(by_bias[:, None])]
 
         picked = [logits(states).log_softmax(1).gather(1, targets) for states, targets in chunks]
         # Without its own correction, that estimates the target's probability in the catalogue.
         return torch.cat(picked)[:, 0] + plan.correction.index_select(0, plan.targets), backward
+
+    def gradients(self, plan: Candidates, *added_up: Tensor) -> Gradients:
+        return Gradients(plan.tracks, *added_up)
 
     def top(self, hidden: Array, k: int) -> tuple[Array, Array]:
         best = self._all_log_probs(hidden).topk(min(k, len(self.popularity)))

@@ -1,6 +1,9 @@
 """The hierarchical softmax: a track's probability is the product of the turns to its leaf.
 
-Paths are ragged, never padded. Shapes: N targets, D hidden size, P turns on all their paths.
+Paths are ragged, never padded. Processes exchange hidden states and a number per turn, from which
+each makes the nodes' gradients: those would be more to send, and more in a larger tree.
+
+Shapes: N targets of this process, D hidden size, P turns on all their paths.
 """
 
 import warnings
@@ -14,7 +17,7 @@ from torch import Tensor
 
 from seqrec_model.arrays import Array, offsets_of
 from seqrec_model.outputs import Backward, Gradients, Output
-from seqrec_model.rows import RowUses, weighted_sums
+from seqrec_model.rows import Part, RowUses, weighted_sums
 from seqrec_model.tree.search import best_first, path_log_probs
 from seqrec_model.tree.structure import Tree
 
@@ -31,45 +34,60 @@ class Paths(NamedTuple):
     owners: Tensor
     """[P] The target that each turn belongs to."""
     uses: RowUses
+    """By the turns of all processes."""
+    users: Tensor
+    """Each of those uses' target, among all processes' targets."""
+    first_target: int
+    first_turn: int
+    all_targets: int
 
 
 @dataclass(eq=False)
 class HierarchicalOutput(Output):
     tree: Tree
 
-    def plan(self, targets: Array, everyones: Array | None, rng: np.random.Generator) -> Paths:
+    def plan(self, targets: Array, mine: slice, rng: np.random.Generator) -> Paths:
         turns = self.tree.paths(targets[::-1])[::-1]  # reversed twice: root first, targets in order
         depths = self.tree.depths[targets]
-        nodes = (turns >> 1).astype(np.int64)
-        signs = (turns & 1).astype(np.float32) * 2 - 1
-        owners = np.repeat(np.arange(len(targets)), depths)
-        all_nodes = None if everyones is None else self.tree.paths(np.unique(everyones)) >> 1
-        a, b, c, d = map(torch.from_numpy, (nodes, signs, offsets_of(depths), owners))
-        return Paths(a, b, c, d, RowUses.of(nodes, all_nodes))
+        nodes, owners = (turns >> 1).astype(np.int64), np.repeat(np.arange(len(targets)), depths)
+        offsets, uses = offsets_of(depths)[mine.start : mine.stop + 1], RowUses.of(nodes)
+        my_turns = slice(int(offsets[0]), int(offsets[-1]))
+        return Paths(
+            torch.from_numpy(nodes[my_turns]),
+            torch.from_numpy((turns[my_turns] & 1).astype(np.float32) * 2 - 1),
+            torch.from_numpy(offsets - my_turns.start),
+            torch.from_numpy(owners[my_turns] - mine.start),
+            uses,
+            torch.from_numpy(owners[uses.order.numpy()]),
+            mine.start,
+            my_turns.start,
+            len(targets),
+        )
 
     def score(self, hidden: Tensor, plan: Paths) -> tuple[Tensor, Backward]:
-        weight, uses = self.weight.weight, plan.uses
+        weight = self.weight.weight
         biases = self.bias.weight.view(-1).index_select(0, plan.nodes)
         pairs = torch.sparse_csr_tensor(
             plan.offsets, plan.nodes, biases, (len(hidden), len(weight)), check_invariants=False
         )
         agreement = torch.sparse.sampled_addmm(pairs, hidden, weight.T).values() * plan.signs
 
-        def backward(by_target: Tensor) -> Gradients:
+        def backward(by_target: Tensor) -> tuple[Tensor, list[Part]]:
             by_turn = (
                 torch.sigmoid(-agreement) * plan.signs * by_target.index_select(0, plan.owners)
             )
-            by_use = by_turn.index_select(0, uses.order)
-            return Gradients(
-                weighted_sums(weight, plan.nodes, plan.offsets, by_turn),
-                uses.touched,
-                weighted_sums(
-                    hidden, plan.owners.index_select(0, uses.order), uses.offsets, by_use
-                ),
-                _sums(by_use, uses.offsets)[:, None],
-            )
+            return weighted_sums(weight, plan.nodes, plan.offsets, by_turn), [
+                Part(hidden, plan.first_target, plan.all_targets),
+                Part(by_turn, plan.first_turn, len(plan.users)),
+            ]
 
         return _sums(F.logsigmoid(agreement), plan.offsets), backward
+
+    def gradients(self, plan: Paths, *added_up: Tensor) -> Gradients:
+        (hidden, by_turn), uses = added_up, plan.uses
+        by_use = by_turn.index_select(0, uses.order)
+        by_weight = uses.sums(hidden, plan.users, by_use)
+        return Gradients(uses.touched, by_weight, _sums(by_use, uses.offsets)[:, None])
 
     def top(self, hidden: Array, k: int) -> tuple[Array, Array]:
         return best_first(

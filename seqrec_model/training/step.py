@@ -15,7 +15,7 @@ from seqrec_model.feedback import is_positive
 from seqrec_model.loss import two_part_loss
 from seqrec_model.network import Network
 from seqrec_model.repeats import mixture
-from seqrec_model.rows import RowUses, weighted_sums
+from seqrec_model.rows import Part, RowUses
 from seqrec_model.sessions import Sessions
 from seqrec_model.settings import FitSettings
 from seqrec_model.training.optimizer import Optimizer
@@ -34,6 +34,8 @@ class Batch(NamedTuple):
     masks: Tensor | None
     """[L, B, 1, D]"""
     inputs: RowUses
+    """Of all processes together."""
+    first_input: int
     places: Tensor
     """[N] Where in the flattened inputs each target's state is."""
     kinds: Tensor
@@ -41,6 +43,8 @@ class Batch(NamedTuple):
     plan: Any
     targets: int
     """Of all processes together."""
+    idle: bool
+    """With fewer sessions than processes, this one takes the step on another's, for nothing."""
 
 
 def prepare(
@@ -55,10 +59,10 @@ def prepare(
     inputs, is_target = tracks[:, :-1], real[:, 1:].copy()
     if settings.loss_steps == "last":
         is_target[:, :-1] &= ~real[:, 2:]
-    idle = team.rank >= len(sessions)  # it still takes the step: on a session that it discounts
-    mine = slice(0, 1) if idle else slice(team.rank, None, team.size)
+    first, end = (len(sessions) * rank // team.size for rank in (team.rank, team.rank + 1))
+    mine, model = slice(first, max(end, first + 1)), network.settings
     positive = is_positive(feedback[mine, 1:][is_target[mine]])
-    shared, model = team.size > 1, network.settings
+    earlier = int(is_target[:first].sum())
 
     masks = None
     if model.dropout:
@@ -71,13 +75,13 @@ def prepare(
         _tensor(tracks[mine, 1:]),
         _tensor(feedback[mine, :-1]),
         masks,
-        RowUses.of(inputs[mine].ravel(), inputs.ravel() if shared else None),
+        RowUses.of(inputs.ravel()),
+        first * inputs.shape[1],
         _tensor(np.flatnonzero(is_target[mine])),
-        _tensor(np.stack([positive, ~positive]).astype(np.float32) * (not idle)),
-        network.output.plan(
-            tracks[mine, 1:][is_target[mine]], tracks[:, 1:][is_target] if shared else None, rng
-        ),
+        _tensor(np.stack([positive, ~positive]).astype(np.float32)),
+        network.output.plan(tracks[:, 1:][is_target], slice(earlier, earlier + len(positive)), rng),
         int(is_target.sum()),
+        first == end,
     )
     moved: Batch = batch if team.device.type == "cpu" else _send(batch, team.device)
     return moved
@@ -101,21 +105,26 @@ def take_step(
         log_probs = mixture(drawn, odds, batch.tracks, batch.following, batch.places)
     losses = two_part_loss(log_probs, batch.kinds, settings.negative_weight, SKIP_CREDIT)
     loss = losses.sum() / batch.targets
-    output = backward(torch.autograd.grad(loss, drawn, retain_graph=True)[0])
+    by_hidden, parts = backward(torch.autograd.grad(loss, drawn, retain_graph=True)[0])
     by_input, *by_layer = torch.autograd.grad(
-        [hidden, loss], [embedded, *optimizer.parameters], [output.hidden, torch.ones_like(loss)]
+        [hidden, loss], [embedded, *optimizer.parameters], [by_hidden, torch.ones_like(loss)]
     )
-    totals, layers, *tables = team.add_up(
+    uses = batch.inputs
+    totals, layers, by_input, *for_output = team.add_up(
         [
-            torch.stack([losses.detach(), batch.kinds.sum(1)]),
-            torch.cat([gradient.reshape(-1) for gradient in by_layer]),
-            weighted_sums(by_input.flatten(0, 1), batch.inputs.order, batch.inputs.offsets),
-            output.weight,
-            output.bias,
-        ]
+            Part(torch.stack([losses.detach(), batch.kinds.sum(1)])),
+            Part(torch.cat([gradient.reshape(-1) for gradient in by_layer])),
+            Part(by_input.flatten(0, 1), batch.first_input, len(uses.order)),
+            *parts,
+        ],
+        idle=batch.idle,
     )
+    output = network.output.gradients(batch.plan, *for_output)
     optimizer.update(
-        layers, [batch.inputs.touched, output.rows, output.rows], tables, batch.targets
+        layers,
+        [uses.touched, output.rows, output.rows],
+        [uses.sums(by_input, uses.order), output.weight, output.bias],
+        batch.targets,
     )
     return totals
 

@@ -1,5 +1,6 @@
 """The processes that train together, and the device that each one uses."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from seqrec_model.errors import SeqrecError
+from seqrec_model.rows import Part
 from seqrec_model.settings import FitSettings
 
 Value = TypeVar("Value")
@@ -29,15 +31,19 @@ class Team:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def add_up(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-        """Sum each tensor over the processes, in one exchange."""
+    def add_up(self, parts: Sequence[Part], *, idle: bool = False) -> list[Tensor]:
+        """Sum each tensor over the processes that are not idle, in one exchange."""
         if self.size == 1:
-            return tensors
-        flat = torch.cat([tensor.reshape(-1) for tensor in tensors])
+            return [part.values for part in parts]
+        shapes = [(total or len(values), *values.shape[1:]) for values, _, total in parts]
+        sizes = list(map(math.prod, shapes))
+        flat = parts[0].values.new_zeros(sum(sizes))
+        wholes = [piece.view(shape) for piece, shape in zip(flat.split(sizes), shapes, strict=True)]
+        for whole, (values, start, _) in () if idle else zip(wholes, parts, strict=True):
+            whole[start : start + len(values)] = values
         dist.all_reduce(flat)
         self.bytes_exchanged += flat.nbytes
-        pieces = flat.split([tensor.numel() for tensor in tensors])
-        return [piece.view_as(tensor) for piece, tensor in zip(pieces, tensors, strict=True)]
+        return wholes
 
     def follow(self, tensors: Iterable[Tensor]) -> None:
         """Overwrite the tensors with the leader's."""

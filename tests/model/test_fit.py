@@ -58,9 +58,12 @@ def test_the_same_seed_gives_the_same_model_and_another_does_not(tmp_path):
     assert not torch.equal(first.embedding.weight, other.embedding.weight)
 
 
-@pytest.mark.parametrize("output", ["huffman", "sampled"])
-def test_two_ranks_match_one_on_uneven_data(tmp_path, output):
-    job = job_in(tmp_path, make=making.random_sessions, output=output)
+@pytest.mark.parametrize(("output", "events"), [("huffman", 64), ("huffman", 16), ("sampled", 64)])
+def test_two_ranks_match_one_on_uneven_data(tmp_path, output, events):
+    """A batch of 16 events often has one session, which leaves a rank idle."""
+    job = job_in(
+        tmp_path, replace(SHORT, batch_events=events), making.random_sessions, output=output
+    )
     progress, alone = fit_here(job, tmp_path / "one")
     report = launch(job, Layout(processes=2), tmp_path / "two")
     assert (report["processes"], report["events"]) == (2, progress.events)
@@ -76,7 +79,7 @@ def test_ranks_share_out_every_target_once_and_touch_the_same_rows(tmp_path, siz
             prepare(net, sessions, SHORT, Team(rank=r, size=size), np.random.default_rng(0))
             for r in range(size)
         ]
-        assert sum(share.kinds.sum() for share in shares) == shares[0].targets
+        assert sum(share.kinds.sum() for share in shares if not share.idle) == shares[0].targets
         assert all(
             torch.equal(share.plan.uses.touched, shares[0].plan.uses.touched) for share in shares
         )
@@ -84,11 +87,16 @@ def test_ranks_share_out_every_target_once_and_touch_the_same_rows(tmp_path, siz
     assert seen == source.plays - 211
 
 
-def test_the_rows_exchanged_follow_the_batch_and_not_the_catalogue():
-    net, some = making.network(20_000), making.random_sessions(10, 20_000)
-    batch = prepare(net, some, SHORT, Team(size=2), np.random.default_rng(0))
-    assert len(batch.inputs.touched) <= batch.targets
-    assert len(batch.plan.uses.touched) <= batch.targets * net.tree.depths.max()
+def test_a_larger_catalogue_adds_only_a_number_per_turn_to_the_exchange(monkeypatch):
+    monkeypatch.setattr(torch.distributed, "all_reduce", lambda tensor: None)  # only sizes matter
+    besides_turns = set()
+    for tracks in (40, 20_000):
+        net, team = making.network(tracks), Team(size=2)
+        some = making.sessions(np.random.default_rng(0).integers(tracks, size=(30, 9)))
+        making.train(net, some, team=team)
+        targets = some.tracks.reshape(30, 9)[:, 1:]
+        besides_turns.add(team.bytes_exchanged - 4 * net.tree.depths[targets].sum())
+    assert len(besides_turns) == 1
 
 
 def test_stops_early_and_keeps_the_best_epoch(tmp_path):

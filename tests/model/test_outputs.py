@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from seqrec_model.rows import LONGEST_SUM, RowUses
 from tests.model import making
 
 CASES = given(st.integers(2, 3000), st.integers(0, 99), st.sampled_from([0.0, 0.3, 5.0]))
@@ -58,17 +59,17 @@ def test_hand_written_gradients_equal_autograd(output, count):
         net.output.weight.weight,
         net.output.bias.weight,
     ]
-    # Other processes' targets add rows that this one's gradient must leave at zero.
-    plan = net.output.plan(targets, np.append(targets, [70, 89]), rng)
+    plan = net.output.plan(targets, slice(0, count), rng)
     log_probs, backward = net.output.score(leaves[0], plan)
-    ours = backward(upstream)
+    by_hidden, parts = backward(upstream)
+    ours = net.output.gradients(plan, *(part.values for part in parts))
 
     states, weight, bias = (leaf.clone().requires_grad_() for leaf in leaves)
     expected = by_autograd(net, states, targets, plan, weight, bias)
     expected.backward(upstream)
     close = {"atol": 1e-4, "rtol": 1e-4}
     torch.testing.assert_close(log_probs, expected.detach(), **close)
-    torch.testing.assert_close(ours.hidden, states.grad, **close)
+    torch.testing.assert_close(by_hidden, states.grad, **close)
     for leaf, rows in ((weight, ours.weight), (bias, ours.bias)):
         torch.testing.assert_close(
             torch.zeros_like(leaf).index_add(0, ours.rows, rows), leaf.grad, **close
@@ -77,8 +78,20 @@ def test_hand_written_gradients_equal_autograd(output, count):
 
 def test_training_and_answering_agree_on_a_probability():
     net, states, targets = making.network(500), hidden(0, 0.5, 30), np.arange(30) * 7
-    plan = net.output.plan(targets, None, np.random.default_rng(0))
+    plan = net.output.plan(targets, slice(0, 30), np.random.default_rng(0))
     answered = [net.output.log_probs(s, t[None])[0] for s, t in zip(states, targets, strict=True)]
     np.testing.assert_allclose(
         net.output.score(torch.from_numpy(states), plan)[0], answered, atol=1e-4
     )
+
+
+@settings(max_examples=15)
+@given(st.integers(1, 5 * LONGEST_SUM), st.integers(0, 99))
+def test_sums_by_row_equal_index_add_and_are_never_long(count, seed):
+    rng = np.random.default_rng(seed)
+    rows, values = rng.geometric(0.5, count), torch.from_numpy(hidden(seed, 1, count))
+    uses, weights = RowUses.of(rows), torch.from_numpy(rng.random(count, np.float32))
+    expected = torch.zeros(100, 16).index_add(0, torch.from_numpy(rows), values * weights[:, None])
+    sums = uses.sums(values, uses.order, weights[uses.order])
+    torch.testing.assert_close(sums, expected[uses.touched], atol=1e-3, rtol=1e-4)
+    assert (uses.offsets if uses.pieces is None else uses.pieces).diff().max() <= LONGEST_SUM
