@@ -152,7 +152,11 @@ class Model:
         """Prepare a row of the profile table."""
         if profile is None:
             return NO_HISTORY
-        tracks = self.known(keys_of(profile["track_ids"]))
+        keys, places = np.unique(keys_of(profile["track_ids"]), return_inverse=True)
+        tracks = self.known(keys)  # in the keys' order, so sorted
+        feedback, age = (np.array(profile[name], np.int32) for name in ("feedback", "age_minutes"))
         known = tracks != UNKNOWN
-        feedback, age = np.asarray(profile["feedback"]), np.asarray(profile["age_minutes"]) / 1440
-        return History.of(tracks[known], feedback[known], age[known], self.catalogue.artists)
+        kept = known[places]
+        plays = (np.cumsum(known) - 1)[places[kept]]
+        artists = self.catalogue.artists[tracks[known]]
+        return History.of(tracks[known], artists, plays, feedback[kept], age[kept] / 1440)

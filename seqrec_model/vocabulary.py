@@ -7,6 +7,7 @@ among one vocabulary's sorted keys, so a memory-mapped vocabulary needs no dicti
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 import xxhash
@@ -18,8 +19,8 @@ UNKNOWN = -1
 
 
 def keys_of(ids: Iterable[str]) -> Array:
-    hashes = (xxhash.xxh3_64_intdigest(text.encode(errors="surrogatepass")) for text in ids)
-    return np.fromiter(hashes, np.uint64).view(np.int64)
+    encoded = map(str.encode, ids, repeat("utf-8"), repeat("surrogatepass"))  # no Python per id
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64).view(np.int64)
 
 
 @dataclass(frozen=True, eq=False)

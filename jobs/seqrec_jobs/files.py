@@ -57,9 +57,8 @@ def write_bytes(address: str, content: bytes) -> None:
 
 def read_bytes(address: str) -> bytes | None:
     """Return the file's content, or None if there is no such file."""
-    system, path = locate(address)
     try:
-        with system.open_input_file(path) as stream:
+        with open_file(address) as stream:
             return bytes(stream.read())
     except FileNotFoundError:
         return None
@@ -68,6 +67,12 @@ def read_bytes(address: str) -> bytes | None:
 def write_parquet(address: str, table: pa.Table, **options: Any) -> None:
     with writing(address) as stream:
         pq.write_table(table, stream, **{"compression": "lz4", "use_dictionary": False, **options})
+
+
+def open_file(address: str) -> pa.NativeFile:
+    """Open for reading at any offset, which threads may do at once."""
+    system, path = locate(address)
+    return system.open_input_file(path)
 
 
 def open_parquet(address: str, **options: Any) -> pq.ParquetFile:

@@ -20,7 +20,8 @@ from seqrec_model.arrays import Array, run_offsets, run_starts
 from seqrec_model.vocabulary import keys_of
 
 FIRST_KEYS = b"seqrec.first_keys"
-PLAYS_PER_GROUP = 8192
+PLAYS_PER_GROUP = 2048
+OPEN_FILES = 64
 
 
 def write_profiles(address: str, users: Array, table: pa.Table) -> None:
@@ -39,6 +40,7 @@ class Profiles:
     def __init__(self, dataset: Table, period: str = "all") -> None:
         self.folder, self.parts = dataset.file(f"profiles/{period}"), dataset.facts["parts"]
         self._index = lru_cache(maxsize=None)(self._read_index)
+        self._file = lru_cache(maxsize=OPEN_FILES)(lambda part: files.open_file(self.address(part)))
         self._group = lru_cache(maxsize=64)(self._read_group)
 
     def __call__(self, user_id: str) -> dict[str, Any] | None:
@@ -54,10 +56,10 @@ class Profiles:
         return f"{self.folder}/{part_name(part)}"
 
     def _read_index(self, part: int) -> tuple[pq.FileMetaData, Array]:
-        footer = files.open_parquet(self.address(part)).metadata
+        footer = pq.read_metadata(self._file(part))
         return footer, np.array(json.loads(footer.metadata[FIRST_KEYS]), np.int64)
 
     def _read_group(self, part: int, group: int) -> tuple[pa.Table, dict[str, int]]:
-        file = files.open_parquet(self.address(part), metadata=self._index(part)[0])
+        file = pq.ParquetFile(self._file(part), metadata=self._index(part)[0])
         table = file.read_row_group(group, use_threads=False)
         return table, {user: row for row, user in enumerate(table["user_id"].to_pylist())}

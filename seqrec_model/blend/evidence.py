@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from seqrec_model.arrays import Array, compiled
+from seqrec_model.arrays import Array, compiled, grouping
 from seqrec_model.blend.neighbours import (
     AHEAD,
     COUNT_OF,
@@ -42,37 +42,57 @@ class History:
     """The tracks whose last play was a delete. They are never recommended."""
 
     @classmethod
-    def of(cls, tracks: Array, feedback: Array, age_days: Array, artists: Array) -> Self:
-        distinct, plays = np.unique(tracks, return_inverse=True)
-        positive, count = is_positive(feedback), len(distinct)
-        lately, back = np.exp(-age_days / 21), np.arange(len(plays))[::-1]
-
-        def total(weights: Array) -> Array:
-            return np.bincount(plays, weights, count)
-
-        last = np.zeros(count, np.int64)
+    def of(cls, tracks: Array, artists: Array, plays: Array, feedback: Array, days: Array) -> Self:
+        """`artists` are those of `tracks`; `feedback` and the age in `days` are per play."""
+        lately, last = np.exp(-days / 21), np.zeros(len(tracks), np.int64)
         last[plays] = np.arange(len(plays))
-        liking = total(positive * lately)
-        by_artist = np.unique(artists[distinct], return_inverse=True)[1]
-        habits = np.column_stack(
-            [
-                np.log1p(total(positive)),
-                np.log1p(total(~positive)),
-                np.log1p(liking),
-                np.log1p(total(~positive * lately)),
-                np.log1p(4 * total(positive * np.exp(-back / 300))),
-                1 / np.log(age_days[last] + 3),
-                np.where(positive[last], 1.0, -1.0),
-                np.log1p(np.bincount(by_artist, liking)[by_artist]) * (artists[distinct] >= 0),
-            ]
-        ).astype(np.float32)
-        favourites = distinct[np.argsort(-(habits[:, 2] + 0.5 * habits[:, 4]), kind="stable")]
-        weight = (0.1 + lately).astype(np.float32)
-        deleted = distinct[feedback[last] == Feedback.DELETE.value]
-        return cls(distinct, plays, weight, habits, favourites, deleted)
+        habits = _habits(plays, is_positive(feedback), lately, days, last, *grouping(artists + 1))
+        favourites = tracks[np.argsort(-(habits[:, 2] + 0.5 * habits[:, 4]), kind="stable")]
+        deleted = tracks[feedback[last] == Feedback.DELETE.value]
+        return cls(tracks, plays, (0.1 + lately).astype(np.float32), habits, favourites, deleted)
 
 
-NO_HISTORY = History.of(np.empty(0, np.int32), np.empty(0, np.uint8), np.empty(0), np.empty(0))
+_NONE = np.empty(0, np.int32)
+NO_HISTORY = History(
+    _NONE,
+    np.empty(0, np.int64),
+    np.empty(0, np.float32),
+    np.empty((0, HABIT_FEATURES), np.float32),
+    _NONE,
+    _NONE,
+)
+
+
+@compiled
+def _habits(
+    plays: Array,
+    positive: Array,
+    lately: Array,
+    days: Array,
+    last: Array,
+    artists: Array,
+    by_artist: Array,
+) -> Array:
+    """`artists` are sorted, with 0 for none, and `by_artist` has the track that each is of."""
+    totals, habits = np.zeros((len(last), 5)), np.zeros((len(last), HABIT_FEATURES), np.float32)
+    for play, track in enumerate(plays):
+        kind = 0 if positive[play] else 1
+        totals[track, kind] += 1
+        totals[track, 2 + kind] += lately[play]
+        totals[track, 4] += 4 * positive[play] * np.exp((play + 1 - len(plays)) / 300)
+    for track, play in enumerate(last):
+        for column in range(5):
+            habits[track, column] = np.log1p(totals[track, column])
+        habits[track, 5] = 1 / np.log(days[play] + 3)
+        habits[track, 6] = 1.0 if positive[play] else -1.0
+    start, liking = 0, 0.0
+    for end, track in enumerate(by_artist, 1):
+        liking += totals[track, 2]
+        if end == len(artists) or artists[end] != artists[start]:
+            for place in range(start, end):
+                habits[by_artist[place], 7] = np.log1p(liking) if artists[start] else 0.0
+            start, liking = end, 0.0
+    return habits
 
 
 @compiled

@@ -8,22 +8,26 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from seqrec_model.arrays import Array
 from seqrec_model.blend.evidence import NO_HISTORY
 from seqrec_model.blend.ranker import Ranker
 from seqrec_model.evaluation.cases import Case
+from seqrec_model.evaluation.workers import in_processes
 from seqrec_model.loss import two_part_loss
 from seqrec_model.memory import reuse_freed_memory
 from seqrec_model.model import Model
+from seqrec_model.threads import at_most_threads
 
 MIN_EXAMPLES = 300
 ANONYMOUS_SHARE = 0.15
 """Cases fitted without their profile, so that the ranker also serves unknown listeners."""
 EPOCHS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 4, 64, 0.008, 0.3
+MOST_THREADS = 8
 
 
 @dataclass(frozen=True)
 class Example:
-    features: Tensor
+    features: Array
     """[candidates, FEATURES], in half precision to save memory."""
     target: int
     positive: bool
@@ -31,17 +35,24 @@ class Example:
 
 def examples_of(model: Model, cases: Iterable[Case], seed: int) -> list[Example]:
     """Keep the cases whose pool holds the target: the others say nothing about order."""
-    rng, examples = np.random.default_rng(seed), []
-    for query, target, positive, *_ in cases:
-        if target < 0 or not len(query.tracks):
-            continue
+    rng = np.random.default_rng(seed)
+
+    def sometimes_anonymous(case: Case) -> Case:
         anonymous = rng.random() < ANONYMOUS_SHARE
-        pool = model.pool(query._replace(history=NO_HISTORY) if anonymous else query)
-        for place in np.flatnonzero(pool.tracks == target).tolist():
-            examples.append(Example(torch.from_numpy(pool.features).half(), place, positive))
-    return examples
+        return case._replace(query=case.query._replace(history=NO_HISTORY)) if anonymous else case
+
+    def example(case: Case) -> Example | None:
+        pool = model.pool(case.query)
+        if not len(places := np.flatnonzero(pool.tracks == case.target)):
+            return None
+        features = torch.from_numpy(pool.features).half().numpy()  # far faster than NumPy's cast
+        return Example(features, int(places[0]), bool(case.positive))
+
+    usable = (case for case in cases if case.target >= 0 and len(case.query.tracks))
+    return list(filter(None, in_processes(example, map(sometimes_anonymous, usable))))
 
 
+@at_most_threads(MOST_THREADS)
 def fit_ranker(examples: list[Example], negative_weight: float, seed: int) -> Ranker | None:
     """Return None if there is too little to fit on."""
     if sum(example.positive for example in examples) < MIN_EXAMPLES:
@@ -49,7 +60,7 @@ def fit_ranker(examples: list[Example], negative_weight: float, seed: int) -> Ra
     reuse_freed_memory()
     rng = np.random.default_rng(seed)
     some = examples[:: 1 + len(examples) // 2000]
-    ranker = Ranker.untrained(torch.cat([example.features for example in some]).float(), seed)
+    ranker = Ranker.untrained(_features(some), seed)
     parameters = [parameter.requires_grad_() for parameter in ranker.parameters]
     optimizer = torch.optim.AdamW(parameters, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
     steps = max(EPOCHS * len(examples) // BATCH, 200)
@@ -60,14 +71,18 @@ def fit_ranker(examples: list[Example], negative_weight: float, seed: int) -> Ra
         batch = [examples[place] for place in order[step * BATCH : (step + 1) * BATCH]]
         optimizer.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 20, 1 - step / steps)
         sizes = torch.tensor([len(example.features) for example in batch])
-        logits = ranker.logits(torch.cat([example.features for example in batch]).float(), sizes)
+        logits = ranker.logits(_features(batch), sizes)
         real = torch.arange(int(sizes.max())) < sizes[:, None]
         padded = torch.full(real.shape, -torch.inf).masked_scatter(real, logits)
         targets = torch.tensor([example.target for example in batch])
-        positive = torch.tensor([bool(example.positive) for example in batch])
+        positive = torch.tensor([example.positive for example in batch])
         log_probs = -F.cross_entropy(padded, targets, reduction="none")
         losses = two_part_loss(log_probs, torch.stack([positive, ~positive]), negative_weight)
         optimizer.zero_grad()
         (losses.sum() / BATCH).backward()
         optimizer.step()
     return Ranker({name: weight.detach() for name, weight in ranker.weights.items()})
+
+
+def _features(examples: list[Example]) -> Tensor:
+    return torch.from_numpy(np.concatenate([example.features for example in examples])).float()

@@ -1,8 +1,8 @@
 """Run systems over a holdout, each against the whole catalogue."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from seqrec_model.choosing import Filter, choose
 from seqrec_model.evaluation.baselines import System
 from seqrec_model.evaluation.cases import Case
 from seqrec_model.evaluation.metrics import K, rank_of, summarise
-from seqrec_model.model import Model, Query
+from seqrec_model.evaluation.workers import in_processes
+from seqrec_model.model import NOTHING, Model
 from seqrec_model.vocabulary import UNKNOWN
 
 HEAD_SHARE = 0.5
@@ -52,45 +53,54 @@ class Scores:
         return figures | {f"coverage_{K}": self.coverage[system]}
 
 
-def score(model: Model, systems: dict[str, System], cases: Iterable[Case]) -> Scores:
-    ranks: dict[str, list[int]] = {name: [] for name in systems}
-    shown = {name: np.zeros(len(model.catalogue), bool) for name in systems}
-    facts: dict[str, list[int]] = defaultdict(list)
-    log_probs = []
-    for query, target, positive, after_skip, session in cases:
-        for name, system in systems.items():
-            tracks = system(query)[:K]
-            shown[name][tracks] = True
-            ranks[name].append(rank_of(target, tracks))
-        known = positive and target != UNKNOWN != model.rows[target]
-        if known and (coming := model.next_track(query)):
-            log_probs.append(coming.log_probs(model.rows[[target]])[0])
-        row = {"target": target, "positive": positive, "after_skip": after_skip, "session": session}
-        for name, value in (row | {"repeat": _heard(query, target)}).items():
-            facts[name].append(value)
+class _Outcome(NamedTuple):
+    target: int
+    positive: bool
+    after_skip: bool
+    session: int
+    repeat: bool
+    log_prob: float
+    answers: list[Array]
 
-    targets, sessions = (np.array(facts[name], np.int64) for name in ("target", "session"))
-    positives, repeats, after_skips = (
-        np.array(facts[n], bool) for n in ("positive", "repeat", "after_skip")
+
+def score(
+    model: Model, systems: dict[str, System], cases: Iterable[Case], *, likelihood: bool = True
+) -> Scores:
+    """Without `likelihood`, the scores have no `log_probs`."""
+
+    def outcome(case: Case) -> _Outcome:
+        query, target, positive, after_skip, session = case
+        known = likelihood and positive and target != UNKNOWN != model.rows[target]
+        coming = model.next_track(query) if known else None
+        log_prob = coming.log_probs(model.rows[[target]])[0] if coming else np.nan
+        answers = [system(query)[:K].copy() for system in systems.values()]
+        heard = target in query.tracks or target in query.history.tracks
+        return _Outcome(target, positive, after_skip, session, heard, log_prob, answers)
+
+    outcomes = list(in_processes(outcome, cases))
+
+    def column(name: str, kind: type) -> Array:
+        return np.array([getattr(each, name) for each in outcomes], kind)
+
+    ranks, coverage = {}, {}
+    for place, name in enumerate(systems):
+        ranks[name] = np.array([rank_of(o.target, o.answers[place]) for o in outcomes], np.int64)
+        shown = np.unique(np.concatenate([NOTHING, *(o.answers[place] for o in outcomes)]))
+        coverage[name] = len(shown) / len(model.counts.popular)
+    targets, repeats, log_probs = (
+        column("target", int),
+        column("repeat", bool),
+        column("log_prob", float),
     )
     popular = model.counts.popular
     plays = np.cumsum(model.counts.positive[popular], dtype=np.float64)
     head = np.isin(targets, popular[: 1 + np.searchsorted(plays, HEAD_SHARE * plays[-1])])
+    slices = {"repeat": repeats, "new": ~repeats, "head": head, "tail": ~head}
     return Scores(
-        {name: np.array(found, np.int64) for name, found in ranks.items()},
-        {name: int(seen.sum()) / len(popular) for name, seen in shown.items()},
-        positives,
-        sessions,
-        {
-            "repeat": repeats,
-            "new": ~repeats,
-            "head": head,
-            "tail": ~head,
-            "after_skip": after_skips,
-        },
-        np.array(log_probs),
+        ranks,
+        coverage,
+        column("positive", bool),
+        column("session", int),
+        slices | {"after_skip": column("after_skip", bool)},
+        log_probs[~np.isnan(log_probs)],
     )
-
-
-def _heard(query: Query, target: int) -> bool:
-    return target in query.tracks or target in query.history.tracks

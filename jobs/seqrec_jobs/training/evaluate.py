@@ -26,7 +26,6 @@ from seqrec_model.evaluation.scoring import anonymous, score, systems_of
 from seqrec_model.folders import load_network, save_folder
 from seqrec_model.model import Model
 from seqrec_model.sessions import Sessions
-from seqrec_model.threads import at_most_threads
 from seqrec_model.training.stream import Source
 
 log = logging.getLogger("seqrec")
@@ -35,7 +34,6 @@ SCORED_SHARE = 0.4
 KNN_PLAYS = 1_500_000
 
 
-@at_most_threads(1)
 def evaluate(run: Run) -> Record:
     key = key_of(run.record("train")["key"], run.settings.blend, run.settings.evaluate)
     table = run.store.find("evaluate", key)

@@ -18,7 +18,6 @@ from seqrec_model.evaluation.cases import Holdout
 from seqrec_model.evaluation.metrics import standard_error
 from seqrec_model.evaluation.scoring import Scores, score, systems_of
 from seqrec_model.recommender import Recommender
-from seqrec_model.threads import at_most_threads
 
 CLEARLY = 2.58
 """Standard errors by which a challenger must trail; chance alone does that one night in 200."""
@@ -32,7 +31,6 @@ class Verdict(NamedTuple):
     """Fails the stage, so that someone is told."""
 
 
-@at_most_threads(1)
 def promote(run: Run) -> Record:
     registry = run.registry
     with registry.lock("promote"):
@@ -137,7 +135,8 @@ def _unseen_by(champion: Version, dataset: Dataset) -> bool:
 
 def _scores(recommender: Recommender, sample: Holdout) -> Scores:
     model = recommender.model
-    return score(model, systems_of(model), sample.cases(model, recommender.profiles))
+    cases = sample.cases(model, recommender.profiles)
+    return score(model, systems_of(model), cases, likelihood=False)
 
 
 def _hits(scores: Scores, way: str) -> Array:

@@ -1,0 +1,53 @@
+"""Share small pieces of work among forked processes, which see the model without copying it.
+
+Threads would not help: half of an answer's time is spent holding the interpreter lock.
+"""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import Generic, TypeVar
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from seqrec_model.threads import at_most_threads
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+ALONE = 500
+"""Items done before any fork, so that small jobs start no process and kernels compile once."""
+CHUNK = 128
+MOST_PROCESSES = 8
+"""About as many as the one process that makes the items can keep busy."""
+
+
+def in_processes(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+    """Like `map`, with a process per thread that torch may use.
+
+    Items and outcomes are pickled. `work` must not use files or connections that are open here.
+    """
+    processes, rest = min(torch.get_num_threads(), MOST_PROCESSES), iter(items)
+    forks = processes > 1 and sys.platform == "linux"  # elsewhere system libraries break in a fork
+    with at_most_threads(1):
+        yield from map(work, islice(rest, ALONE if forks else None))
+        if following := list(islice(rest, 1)):
+            # A loader keeps the order, passes errors on, and ends its workers if we are killed.
+            loader = DataLoader(
+                _Outcomes(work),
+                CHUNK,
+                sampler=chain(following, rest),
+                num_workers=processes,
+                collate_fn=list,
+                multiprocessing_context="fork",
+            )
+            yield from chain.from_iterable(loader)
+
+
+class _Outcomes(Dataset[Outcome], Generic[Item, Outcome]):
+    def __init__(self, work: Callable[[Item], Outcome]) -> None:
+        self.work = work
+
+    def __getitem__(self, index: Item) -> Outcome:
+        return self.work(index)
