@@ -20,7 +20,6 @@ from seqrec_model.folders import (
     load_folder,
     load_network,
     save_folder,
-    save_network,
     under,
 )
 from seqrec_model.network import Network
@@ -114,8 +113,11 @@ class Model:
     def _total_popularity(self) -> float:
         return float(self.counts.positive.sum(dtype=np.float64)) + len(self.counts.popular)
 
-    def save(self, folder: Path) -> None:
-        save_network(self.network, folder / "network")
+    def save(self, folder: Path, network_at: Path) -> None:
+        """Make a folder to be copied: its network is links to where that is already saved."""
+        (folder / "network").mkdir(parents=True)
+        for file in network_at.iterdir():
+            (folder / "network" / file.name).symlink_to(file.absolute())
         self.catalogue.save_labels(folder)
         arrays = {"rows": self.rows} | arrays_of(self.catalogue, "catalogue")
         del arrays["catalogue.labels"]

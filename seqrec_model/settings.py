@@ -68,7 +68,9 @@ class FitSettings:
     precision: Literal["auto", "bf16", "fp32"] = setting(
         "auto", "Of the layers' arithmetic; `auto` is bf16 where the hardware has it."
     )
-    checkpoint_minutes: float = setting(10.0, "Checkpoint this often, and after each epoch.", ge=0)
+    checkpoint_minutes: float = setting(
+        10.0, "Checkpoint this often, and after each epoch before the holdout.", ge=0
+    )
 
 
 @dataclass(frozen=True)

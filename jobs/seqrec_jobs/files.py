@@ -57,8 +57,9 @@ def write_bytes(address: str, content: bytes) -> None:
 
 def read_bytes(address: str) -> bytes | None:
     """Return the file's content, or None if there is no such file."""
+    system, path = locate(address)
     try:
-        with open_file(address) as stream:
+        with system.open_input_file(path) as stream:
             return bytes(stream.read())
     except FileNotFoundError:
         return None
@@ -69,15 +70,10 @@ def write_parquet(address: str, table: pa.Table, **options: Any) -> None:
         pq.write_table(table, stream, **{"compression": "lz4", "use_dictionary": False, **options})
 
 
-def open_file(address: str) -> pa.NativeFile:
-    """Open for reading at any offset, which threads may do at once."""
-    system, path = locate(address)
-    return system.open_input_file(path)
-
-
 def open_parquet(address: str, **options: Any) -> pq.ParquetFile:
     system, path = locate(address)
-    return pq.ParquetFile(path, filesystem=system, **options)
+    # Reading ahead saves requests to an object store, but on a disk only adds a thread's delay.
+    return pq.ParquetFile(path, filesystem=system, pre_buffer=address.startswith(S3), **options)
 
 
 def entries(address: str, *, recursive: bool = False) -> list[Any]:

@@ -5,6 +5,7 @@ group, so a look-up reads one small row group.
 """
 
 import json
+import threading
 from functools import lru_cache
 from typing import Any
 
@@ -40,7 +41,7 @@ class Profiles:
     def __init__(self, dataset: Table, period: str = "all") -> None:
         self.folder, self.parts = dataset.file(f"profiles/{period}"), dataset.facts["parts"]
         self._index = lru_cache(maxsize=None)(self._read_index)
-        self._file = lru_cache(maxsize=OPEN_FILES)(lambda part: files.open_file(self.address(part)))
+        self._file = lru_cache(maxsize=OPEN_FILES)(self._open)
         self._group = lru_cache(maxsize=64)(self._read_group)
 
     def __call__(self, user_id: str) -> dict[str, Any] | None:
@@ -56,10 +57,14 @@ class Profiles:
         return f"{self.folder}/{part_name(part)}"
 
     def _read_index(self, part: int) -> tuple[pq.FileMetaData, Array]:
-        footer = pq.read_metadata(self._file(part))
+        footer = files.open_parquet(self.address(part)).metadata
         return footer, np.array(json.loads(footer.metadata[FIRST_KEYS]), np.int64)
 
+    def _open(self, part: int, thread: int) -> pq.ParquetFile:
+        """Opening costs as much as reading a group, but threads must not share a reader."""
+        return files.open_parquet(self.address(part), metadata=self._index(part)[0])
+
     def _read_group(self, part: int, group: int) -> tuple[pa.Table, dict[str, int]]:
-        file = pq.ParquetFile(self._file(part), metadata=self._index(part)[0])
+        file = self._file(part, threading.get_ident())
         table = file.read_row_group(group, use_threads=False)
         return table, {user: row for row, user in enumerate(table["user_id"].to_pylist())}

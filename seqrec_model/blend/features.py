@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqrec_model.arrays import Array, compiled
+from seqrec_model.arrays import Array, compiled, run_starts
 from seqrec_model.blend.counts import Counts
 from seqrec_model.blend.evidence import (
     COUNT_FEATURES,
@@ -69,7 +69,8 @@ def candidates(
         counts.artist_tracks[start : min(end, start + FROM_ARTIST)],
         counts.popular[:POPULAR],
     ]
-    pool = np.unique(np.concatenate(sources))
+    pool = np.sort(np.concatenate(sources))
+    pool = pool[run_starts(pool)]
     features = np.zeros((len(pool), FEATURES), np.float32)
     features[:, TRACK:COUNTS] = counts.features[pool]
     _look_up(features, pool, table, counted, history.tracks, recalled, history.habits)

@@ -92,6 +92,12 @@ def count_neighbours(
 
 
 @compiled
+def _byte(count: float) -> int:
+    """Undo COUNT_OF. Most counts are zero, and `log1p` takes several times as long as `log`."""
+    return min(255, int(STEPS * np.log(1 + 8 * count) + 0.5)) if count else 0
+
+
+@compiled
 def _count(
     first: int,
     offsets: Array,
@@ -138,7 +144,7 @@ def _count(
         for slot in np.argsort(weakness)[:most]:
             tracks[filled] = seen[slot]
             for kind in range(KINDS):
-                counts[filled, kind] = min(255, int(STEPS * np.log1p(8 * sums[slot, kind]) + 0.5))
+                counts[filled, kind] = _byte(sums[slot, kind])
             filled += 1
             lengths[owner] += 1
     return lengths, tracks[:filled], counts[:filled], plays

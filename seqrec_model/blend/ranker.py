@@ -47,12 +47,15 @@ class Ranker:
         w = self.weights
         own = (features - w["mean"]) * w["scale"]
         rivals = torch.stack([pool.amax(0) for pool in own.split(sizes.tolist())]) * RIVALS_SCALE
-        by_pool = F.linear(rivals, w["rivals0"], w["bias0"]).repeat_interleave(sizes, 0)
+        by_pool = F.linear(rivals, w["rivals0"], w["bias0"])
+        if len(sizes) > 1:  # one pool's row is broadcast
+            by_pool = by_pool.repeat_interleave(sizes, 0)
         hidden = torch.addmm(by_pool, own, w["weight0"].T)
         for layer in range(1, len(WIDTHS) - 1):
             hidden = F.linear(F.silu(hidden), w[f"weight{layer}"], w[f"bias{layer}"])
         return hidden[:, 0]
 
+    @torch.inference_mode()
     def log_probs(self, features: Array) -> Array:
         """Return each candidate's log probability of being next, given that one of them is."""
         logits = self.logits(torch.from_numpy(features), torch.tensor([len(features)]))

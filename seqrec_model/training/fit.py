@@ -63,6 +63,8 @@ def fit(
         log.info("Resuming at epoch %d, step %d", len(progress.curves) + 1, progress.step)
     resumes_fresh = progress.older_epochs is not None
     if not warm and not resumes_fresh:
+        for table in network.tables.values():  # mapped from files, they are slower to change
+            table.weight = torch.from_numpy(table.weight.numpy().copy())
         _fit_older(Trainer(network, settings, team, checkpoints, progress), data)
         network.move(CPU)
         if team.leads:
@@ -78,6 +80,7 @@ def fit(
     while data.fresh.plays and len(progress.curves) < progress.older_epochs + settings.fresh_epochs:
         replay = data.older.sample(settings.replay * data.fresh.plays, trainer.rng("replay"))
         trainer.finish_pass(trainer.run_pass(data.fresh + replay, "newest plays"))
+        trainer.save_if_due()
     if team.leads:
         save_network(network, folder / "networks" / "final")
     return progress
@@ -100,7 +103,8 @@ def _fit_older(trainer: "Trainer", data: Data) -> None:
         best = WATCHED not in curve or all(curve[WATCHED] > c[WATCHED] for c in progress.curves)
         if best:
             progress.best_epoch = len(progress.curves) + 1
-        trainer.finish_pass(curve, best=best)
+        trainer.finish_pass(curve)
+        trainer.save(best=best)
     if progress.best_checkpoint != progress.checkpoint:
         trainer.checkpoints.restore(progress.best_checkpoint, learnt(trainer.network))
 
@@ -119,7 +123,7 @@ class Trainer:
         network.move(team.device)
         self.network, self.settings, self.team = network, settings, team
         self.checkpoints, self.progress = checkpoints, progress
-        self.optimizer = Optimizer(network, settings)
+        self.optimizer, self.saved_at = Optimizer(network, settings), time.monotonic()
 
     @property
     def tensors(self) -> dict[str, Tensor]:
@@ -134,7 +138,7 @@ class Trainer:
         progress, team = self.progress, self.team
         label = f"Epoch {len(progress.curves) + 1} ({name})"
         totals = torch.tensor(progress.totals, dtype=torch.float64, device=team.device)
-        clock = saved = time.monotonic()
+        clock = time.monotonic()
         hidden = None if team.leads else True  # None: shown on a terminal only
         events = self.settings.batch_events or batch_events(source.plays, team)
         bar = tqdm(desc=label, total=source.plays, unit_scale=True, leave=False, disable=hidden)
@@ -146,23 +150,28 @@ class Trainer:
                 bar.update(batch.targets)
                 if progress.step % CHECK_EVERY == 0:
                     clock = self._take_stock(totals, clock)
-                    if clock - saved >= self.settings.checkpoint_minutes * 60:
-                        self.checkpoints.save(progress, self.tensors)
-                        saved = clock
+                    self.save_if_due()
         self._take_stock(totals, clock)
         (positive, negative), (positives, negatives) = progress.totals
         curve = {"positive_loss": positive / max(positives, 1)}
         return curve | {"negative_loss": negative / max(negatives, 1)}
 
-    def finish_pass(self, curve: dict[str, float], *, best: bool = False) -> None:
+    def finish_pass(self, curve: dict[str, float]) -> None:
         progress = self.progress
         progress.curves.append(curve)
         progress.step, progress.totals = 0, Progress().totals
-        self.checkpoints.save(progress, self.tensors, best=best)
         if self.team.leads:
             losses = ", ".join(f"{key} {curve[key]:.3f}" for key in SHOWN if key in curve)
             speed = progress.events / progress.seconds
             log.info("Epoch %d: %s; %s events/s", len(progress.curves), losses, f"{speed:,.0f}")
+
+    def save(self, *, best: bool = False) -> None:
+        self.checkpoints.save(self.progress, self.tensors, best=best)
+        self.saved_at = time.monotonic()
+
+    def save_if_due(self) -> None:
+        if time.monotonic() - self.saved_at >= self.settings.checkpoint_minutes * 60:
+            self.save()
 
     def _take_stock(self, totals: Tensor, since: float) -> float:
         self.progress.totals = totals.tolist()

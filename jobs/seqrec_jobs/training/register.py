@@ -3,12 +3,15 @@
 import json
 import warnings
 from dataclasses import replace
+from functools import partial
 from importlib import metadata
 from pathlib import Path
+from types import SimpleNamespace
 
 import mlflow
 import torch
-from mlflow.models import ModelSignature
+from mlflow.models import Model, ModelSignature
+from mlflow.models.model import ModelInfo
 from mlflow.types.schema import (
     AnyType,
     Array,
@@ -24,6 +27,7 @@ import seqrec_model
 from seqrec_jobs.runs import Record, Run, recipe
 from seqrec_jobs.tables import key_of
 from seqrec_jobs.training.datasets import Dataset
+from seqrec_jobs.training.models import BUNDLE
 from seqrec_jobs.training.registry import FORMAT, Version
 from seqrec_model.blend.ranker import Ranker
 from seqrec_model.folders import load_folder, load_network
@@ -77,32 +81,46 @@ def _tags(run: Run, key: str) -> dict[str, str]:
     return {name: str(value) for name, value in tags.items()}
 
 
-def _log_model(run: Run, run_id: str) -> mlflow.models.model.ModelInfo:
-    network = load_network(run.store.local(run.table("train"), "final"))
-    weights, _ = load_folder(run.store.local(run.table("evaluate"), "ranker"))
-    ranker = Ranker({name: torch.from_numpy(array) for name, array in weights.items()})
+def _log_model(run: Run, run_id: str) -> ModelInfo:
     mlflow.set_tracking_uri(run.registry.uri)
     # An example would make MLflow load and compile the model here; `promote` reloads it anyway.
     warnings.filterwarnings("ignore", ".*An input example was not provided")
-    with run.store.scratch() as scratch:
-        bundle = Path(scratch) / "bundle"
-        replace(Dataset.of(run).model(network, "all"), ranker=ranker if weights else None).save(
-            bundle
+    with mlflow.start_run(run_id, experiment_id=run.registry.experiment_id):
+        info: ModelInfo = Model.log(
+            artifact_path=None,
+            name=run.registry.name.replace(".", "_"),
+            flavor=SimpleNamespace(save_model=partial(_save_model, run)),
         )
-        del network
-        with mlflow.start_run(run_id, experiment_id=run.registry.experiment_id):
-            info: mlflow.models.model.ModelInfo = mlflow.pyfunc.log_model(
-                name=run.registry.name.replace(".", "_"),
-                python_model=str(Path(__file__).with_name("served_model.py")),
-                artifacts={"bundle": str(bundle)},
-                code_paths=[str(Path(seqrec_model.__file__).parent)],
-                signature=_signature(),
-                # Without the local part of a version, such as +cpu, which no index serves.
-                pip_requirements=[
-                    f"{name}=={metadata.version(name).split('+')[0]}" for name in NEEDS
-                ],
-            )
     return info
+
+
+def _save_model(run: Run, path: str, mlflow_model: Model) -> None:
+    """Write a pyfunc model for MLflow to upload.
+
+    Given the bundle as an artifact, MLflow would first copy its gigabytes. So it is given an empty
+    one, which is then filled.
+    """
+    with run.store.scratch() as scratch:
+        (Path(scratch) / "bundle").mkdir()
+        mlflow.pyfunc.save_model(
+            path,
+            mlflow_model=mlflow_model,
+            python_model=str(Path(__file__).with_name("served_model.py")),
+            artifacts={"bundle": f"{scratch}/bundle"},
+            code_paths=[str(Path(seqrec_model.__file__).parent)],
+            signature=_signature(),
+            # Without the local part of a version, such as +cpu, which no index serves.
+            pip_requirements=[f"{name}=={metadata.version(name).split('+')[0]}" for name in NEEDS],
+        )
+    trained = run.store.local(run.table("train"), "final")
+    weights, _ = load_folder(run.store.local(run.table("evaluate"), "ranker"))
+    ranker = Ranker({name: torch.from_numpy(array) for name, array in weights.items()})
+    model = Dataset.of(run).model(load_network(trained), "all")
+    replace(model, ranker=ranker if weights else None).save(Path(path) / BUNDLE, trained)
+    mlflow_model.model_size_bytes = sum(
+        file.stat().st_size for file in Path(path).rglob("*") if file.is_file()
+    )
+    mlflow_model.save(Path(path) / "MLmodel")
 
 
 def _signature() -> ModelSignature:
