@@ -13,7 +13,7 @@ from airflow.sdk import BaseOperator, BaseSensorOperator, Connection, Context
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
 from seqrec_dags.form import Request
-from seqrec_dags.settings import NOT_YET, Deployment
+from seqrec_dags.settings import LOCAL_SPARK, NOT_YET, Deployment
 
 OWN_MASTER = "seqrec_spark_master"
 """The connection that stands for `spark.master` when `spark.conn_id` is empty."""
@@ -98,7 +98,7 @@ class SparkStage(SparkSubmitOperator):
         os.environ[f"AIRFLOW_CONN_{OWN_MASTER.upper()}"] = json.dumps(own)
         if not spark.conn_id and spark.master.startswith("local"):
             os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"  # nothing else needs to reach this Spark
-            self.conf = {"spark.ui.enabled": "false"}
+            self.conf = dict(LOCAL_SPARK)
         Connection.get(self._conn_id)  # raises where the provider would quietly try YARN
         self.application = str(Path(__file__).with_name("spark_main.py"))
         self.application_args = command_line(self.deployment, self.command, context)

@@ -10,6 +10,13 @@ DAG_ID = "seqrec_nightly"
 NOT_YET = 75
 """The exit code with which `seqrec wait` says that the logs have not arrived."""
 
+LOCAL_SPARK = {
+    "spark.ui.enabled": "false",
+    # This JVM lives for one stage and only moves bytes, so its optimising compiler never pays.
+    "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1",
+}
+"""Spark's configuration for a `local` master."""
+
 FIXED = (
     "schedule.",
     "spark.",

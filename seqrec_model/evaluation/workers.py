@@ -3,6 +3,7 @@
 Threads would not help: half of an answer's time is spent holding the interpreter lock.
 """
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
@@ -11,6 +12,7 @@ from typing import Generic, TypeVar
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from seqrec_model.orphans import die_with
 from seqrec_model.threads import at_most_threads
 
 Item = TypeVar("Item")
@@ -33,13 +35,14 @@ def in_processes(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iter
     with at_most_threads(1):
         yield from map(work, islice(rest, ALONE if forks else None))
         if following := list(islice(rest, 1)):
-            # A loader keeps the order, passes errors on, and ends its workers if we are killed.
-            loader = DataLoader(
+            parent = os.getpid()
+            loader = DataLoader(  # it keeps the order, bounds the queues and passes errors on
                 _Outcomes(work),
                 CHUNK,
                 sampler=chain(following, rest),
                 num_workers=processes,
                 collate_fn=list,
+                worker_init_fn=lambda _: die_with(parent),  # its own watch hangs on a full pipe
                 multiprocessing_context="fork",
             )
             yield from chain.from_iterable(loader)

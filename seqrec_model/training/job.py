@@ -6,7 +6,6 @@ import os
 import shutil
 import signal
 import sys
-import threading
 import time
 import traceback
 from dataclasses import asdict, dataclass
@@ -20,6 +19,7 @@ from seqrec_model.arrays import Array
 from seqrec_model.errors import SeqrecError
 from seqrec_model.folders import load_folder, load_network, save_folder
 from seqrec_model.memory import reuse_freed_memory
+from seqrec_model.orphans import die_with
 from seqrec_model.settings import FitSettings
 from seqrec_model.training.fit import Data, fit
 from seqrec_model.training.stream import Source
@@ -134,7 +134,7 @@ def launch(job: Job, layout: Layout, folder: Path) -> dict[str, Any]:
 
 def _work(attempt: Path) -> None:
     arrays, given = load_folder(attempt)
-    threading.Thread(target=_die_with, args=[given["launcher"]], daemon=True).start()
+    die_with(given["launcher"])  # torchrun's workers leave its process group
     settings, layout = FitSettings(**given["settings"]), Layout(**given["layout"])
     torch.set_num_threads(given["threads"])
     reuse_freed_memory()
@@ -157,13 +157,6 @@ def _work(attempt: Path) -> None:
         counts = {"processes": team.size, "bytes_exchanged": team.bytes_exchanged}
         if os.environ["LOCAL_RANK"] == "0":
             (attempt / "report.json").write_text(json.dumps(report | counts | asdict(progress)))
-
-
-def _die_with(launcher: int) -> None:
-    """torchrun's workers leave its process group, so nothing else ends them if it is killed."""
-    while os.getppid() == launcher:
-        time.sleep(0.2)
-    os._exit(1)
 
 
 def main() -> None:

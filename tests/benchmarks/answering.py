@@ -1,4 +1,7 @@
-"""Answers on one core, through each interface, with the model that `nightly` left."""
+"""Answers on one core, through each interface, with the models that `nightly` left.
+
+Arguments: the names of its sizes.
+"""
 
 import json
 import subprocess
@@ -8,14 +11,15 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 
 import seqrec
 from seqrec_jobs.config import load_config
 from seqrec_jobs.training.registry import Registry
 from tests import running
-from tests.benchmarks.measuring import report, seconds
-from tests.benchmarks.nightly import HOME
+from tests.benchmarks.measuring import measured, report, seconds
+from tests.benchmarks.nightly import SIZES, home_of
 from tests.e2e.test_serving import post, serve
 
 
@@ -54,16 +58,21 @@ def in_python(recommender, requests):
     report("Exact top 20", **exact, times_batched=batched / exact["mean_ms"])
     for label, some in (
         ("new listener each time", requests),
+        ("listeners seen before", requests[-100:] * 10),
         ("no listener", [r | {"user_id": None} for r in requests]),
     ):
         blended = milliseconds(recommender.answer, some)
         report(f"Blended answer, {label}", **blended, times_alone=alone / blended["p50_ms"])
+    users = [request["user_id"] for request in requests]
+    report("  of a new listener: reading the row", **milliseconds(recommender.profiles, users))
+    rows = list(map(recommender.profiles, users))
+    report("  and making arrays of it", **milliseconds(recommender.model.history, rows))
     report(
         "Playlist of 30", **milliseconds(lambda r: recommender.playlist(r["plays"]), requests[:50])
     )
 
 
-def on_the_command_line(requests, folder):
+def on_the_command_line(home, requests, folder):
     def best(command):
         return min(
             seconds(lambda: subprocess.run(command, capture_output=True, check=True))
@@ -77,36 +86,41 @@ def on_the_command_line(requests, folder):
         (["status"], store),
         (["recommend", "t1"], f"{store}, torch, numba"),
     ):
-        imports = best([sys.executable, "-c", needs])
+        imports, command = (
+            best([sys.executable, "-c", needs]),
+            running.command(*arguments, "--home", home),
+        )
         report(
             f"seqrec {arguments[0]}",
-            seconds=best(running.command(*arguments, "--home", HOME)),
+            seconds=best(command),
             imports=imports,
+            GiB=measured(command)[2],
         )
     (folder / "in").write_text("".join(json.dumps(request) + "\n" for request in requests * 10))
-    bulk = "recommend", "--home", HOME, "--requests", folder / "in", "--output", folder / "out"
-    report(
-        "seqrec recommend --requests",
-        per_second=10 * len(requests) / seconds(lambda: running.text(*bulk)),
-    )
+    bulk = "recommend", "--home", home, "--requests", folder / "in", "--output", folder / "out"
+    _, wall, peak = measured(running.command(*bulk))
+    report("seqrec recommend --requests", per_second=10 * len(requests) / wall, GiB=peak)
 
 
-def main():
+def every_interface(home):
     torch.set_num_threads(1)
-    recommender = seqrec.load(home=HOME)
-    requests, registry = requests_of(recommender, 1000), Registry(load_config(HOME))
+    recommender = seqrec.load(home=home)
+    requests, registry = requests_of(recommender, 1000), Registry(load_config(home))
     in_python(recommender, requests)
     with tempfile.TemporaryDirectory() as folder:
-        on_the_command_line(requests, Path(folder))
+        on_the_command_line(home, requests, Path(folder))
         for address in serve(registry.folder(registry.get("champion")), Path(folder)):
             report(
                 "HTTP", **milliseconds(lambda r, to=address: post(to, {"inputs": [r]}), requests)
             )
             report(
-                "HTTP, 1,000 at once",
+                f"HTTP, {len(requests):,} at once",
                 seconds=seconds(lambda to=address: post(to, {"inputs": requests})),
+                GiB=sum(c.memory_info().rss for c in psutil.Process().children(True)) / 2**30,
             )
 
 
 if __name__ == "__main__":
-    main()
+    for name in sys.argv[1:] or SIZES:
+        print(name, flush=True)
+        every_interface(home_of(name))

@@ -1,4 +1,4 @@
-"""One epoch through the real DAG, at 5M and 50M plays of a catalogue of 2M tracks.
+"""One epoch through the real DAG, at 100,000, 5M and 50M plays of a catalogue of 2M tracks.
 
 Memory is that of all processes together, Airflow's included. Arguments: the numbers of plays.
 """
@@ -13,8 +13,8 @@ from tests import running
 from tests.benchmarks.measuring import WORK, generated, measured, report
 
 home, night = WORK / "full-size", "2024-04-01"
-for plays in map(int, sys.argv[1:] or (5_000_000, 50_000_000)):
-    logs, samples = generated(plays, 2_000_000), {}
+for plays in map(int, sys.argv[1:] or (100_000, 5_000_000, 50_000_000)):
+    logs, samples, in_stages = generated(plays, 2_000_000), {}, 0
     shutil.rmtree(home, ignore_errors=True)
     home.mkdir()
     (home / "seqrec.toml").write_text(
@@ -31,4 +31,5 @@ for plays in map(int, sys.argv[1:] or (5_000_000, 50_000_000)):
             most = max(gib for moment, gib in samples.items() if start <= moment <= end + 1)
             details = {n: record[n] for n in ("tracks", "events", "seconds") if n in record}
             report(f"  {stage}", wall_s=record["stage_seconds"], GiB=most, **details)
-    report(f"{plays:,} plays", wall_s=wall, GiB=peak)
+            in_stages += record["stage_seconds"]
+    report(f"{plays:,} plays", wall_s=wall, outside_stages_s=wall - in_stages, GiB=peak)

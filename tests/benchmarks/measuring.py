@@ -43,7 +43,7 @@ def measured(command, on_sample=lambda gib: None):
     process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
     def watch():
-        while not done.wait(0.5):
+        while not done.wait(0.5 if len(peak) > 10 else 0.05):  # some commands are brief
             with suppress(psutil.Error):
                 family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(True)]
                 peak.append(sum(each.memory_full_info().pss for each in family))

@@ -3,11 +3,13 @@
 Runs on a GPU if there is one. Arguments: the catalogue sizes; the default is 100,000 and 1M.
 """
 
+import re
 import resource
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,6 +36,11 @@ SETTINGS = FitSettings(batch_events=batch_events(20_000_000, Team(DEVICE)))
 """The defaults for 20M plays. On a CPU that is the textbook's batch, and fewer plays are timed."""
 PLAYS = 50_000_000 if DEVICE.type == "cuda" else 1_500_000
 WIDTH, BATCH, STEPS, NEGATIVES = 128, 256, 16, 2048
+GROUPS = {
+    "the LSTM": "rnn|lstm",
+    "tables and tree": "embedding|sparse|index|scatter|segment",
+    "other tensor operations": "",
+}
 PEER = Path(__file__).parents[2] / ".peers/rectools/bin/python"
 
 
@@ -92,6 +99,28 @@ def bare_lstm():
     return speed(step, batch * STEPS, 3)
 
 
+def ceiling():
+    """Events per second if the LSTM's arithmetic ran as fast as one large matrix product."""
+    dtype = torch.bfloat16 if precision(SETTINGS, DEVICE) == "bf16" else torch.float32
+    rows = SETTINGS.batch_events
+    inputs, gates = (
+        torch.randn(n, 2 * WIDTH, device=DEVICE, dtype=dtype) for n in (rows, 4 * WIDTH)
+    )
+    return speed(lambda: (inputs @ gates.T)[0, 0], rows / 6, 2)  # two layers, three products each
+
+
+def profile(network, path):
+    """Print the shares of a pass's time on the host."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
+        done = one_pass(network, path, SETTINGS, 200_000)
+    shares = Counter()
+    for operation in profiler.key_averages():
+        groups = (name for name, words in GROUPS.items() if re.search(words, operation.key, re.I))
+        shares[next(groups)] += operation.self_cpu_time_total / 1e6 / done.seconds
+    shares["Python and the loader"] = 1 - shares.total()
+    print("  profile:", ", ".join(f"{name} {share:.0%}" for name, share in shares.most_common()))
+
+
 def sasrec(path, tracks):
     command = [PEER, Path(__file__).with_name("sasrec.py"), path, str(tracks)]
     return float(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1])
@@ -114,14 +143,17 @@ def prepared(tracks, folder):
     return network, making.write(folder / "sessions.parquet", sessions, tracks, 4096)
 
 
-def ours(network, path, settings=SETTINGS):
+def one_pass(network, path, settings, plays):
     team, source = Team(DEVICE), Source.open([path], network.vocabulary)
-    for plays in (50_000, source.plays):  # the first pass compiles
-        trainer = Trainer(
-            network, settings, team, Checkpoints(path.parent / "saved", team), Progress()
-        )
-        trainer.run_pass(source.sample(plays, np.random.default_rng(0)), "benchmark")
-    return trainer.progress.events / trainer.progress.seconds
+    trainer = Trainer(network, settings, team, Checkpoints(path.parent / "saved", team), Progress())
+    trainer.run_pass(source.sample(plays, np.random.default_rng(0)), "benchmark")
+    return trainer.progress
+
+
+def ours(network, path, settings=SETTINGS):
+    one_pass(network, path, settings, 50_000)  # compiles
+    done = one_pass(network, path, settings, 2 * PLAYS)
+    return done.events / done.seconds
 
 
 def ranks(network, path):
@@ -158,6 +190,9 @@ def main():
                 exact = ours(network, path, replace(SETTINGS, precision="fp32"))
             print(f"  textbook {slow:,.0f}: {fast / slow:.1f}x, and {exact / slow:.1f}x in fp32")
             print(f"  nn.LSTM alone {limit:,.0f}: {fast / limit:.0%}", flush=True)
+            most = ceiling()
+            print(f"  matrix products alone {most:,.0f}: {most / slow:.1f}x the textbook")
+            profile(network, path)
             if PEER.exists():
                 peer = sasrec(path, tracks)
                 print(f"  RecTools' SASRec {peer:,.0f}: {fast / peer:.1f}x", flush=True)

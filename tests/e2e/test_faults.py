@@ -25,7 +25,7 @@ MID_WRITE = {
     "tree": "cache/scratch/*/table/network/*",
     "train": "training/*/checkpoints/00000002/*",
     "evaluate": "artifacts/*/artifacts/lineage.json",
-    "register": "cache/scratch/*/bundle/network/*",
+    "register": "artifacts/models/*/artifacts/artifacts/bundle/*",
     "promote": "locks/promote",
 }
 """A file whose appearance shows that the stage is in the middle of its output."""

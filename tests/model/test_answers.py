@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections import Counter
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 import seqrec
 from seqrec_model import listening
-from seqrec_model.blend.fitting import fit_ranker
+from seqrec_model.blend.fitting import examples_of, fit_ranker
 from seqrec_model.catalogue import Catalogue
+from seqrec_model.evaluation import workers
 from seqrec_model.evaluation.cases import Holdout
 from seqrec_model.evaluation.metrics import standard_error, summarise
 from seqrec_model.evaluation.scoring import score, systems_of
@@ -235,6 +236,46 @@ def test_evaluation_ranks_as_requests_do_and_counts_unknown_targets_as_misses(ei
     ]
     assert list(scores.ranks.values())[-1].tolist() == expected
     assert expected[1] == 0 < expected[0]
+
+
+def test_scores_and_examples_are_the_same_in_several_processes(recommender, monkeypatch):
+    model, rng, found = recommender.model, np.random.default_rng(0), []
+    keys = keys_of(f"t{n}" for n in rng.integers(100, size=400))
+    sessions = Sessions(np.arange(0, 401, 10), keys, rng.integers(5, size=400).astype(np.uint8))
+    cases = list(Holdout(sessions, [f"u{n}" for n in range(40)]).cases(model, recommender.profiles))
+    for alone in (1000, 5):
+        monkeypatch.setattr(workers, "ALONE", alone)
+        examples = examples_of(model, cases, seed=0)
+        found.append([asdict(score(model, systems_of(model), cases)), list(map(asdict, examples))])
+    assert len(examples) > 50
+    np.testing.assert_equal(*found)
+
+
+@settings(max_examples=30)
+@given(st.lists(st.tuples(IDS, st.integers(0, 4), st.integers(0, 10**5)), max_size=60))
+def test_habits_equal_plain_counting(recommender, plays):
+    model, plays = recommender.model, plays + plays[::3]
+    names = "track_ids", "feedback", "age_minutes"
+    history = model.history({name: [play[n] for play in plays] for n, name in enumerate(names)})
+    tracks = model.known(keys_of(play[0] for play in plays))
+    rows = [(t, f < 3, m / 1440) for t, (_, f, m) in zip(tracks, plays, strict=True) if t >= 0]
+    assert history.tracks[history.plays].tolist() == [row[0] for row in rows]
+    artists = model.catalogue.artists
+    for track, habits in zip(history.tracks, history.habits, strict=True):
+        mine = [(len(rows) - 1 - n, *row[1:]) for n, row in enumerate(rows) if row[0] == track]
+        totals = [
+            sum(liked for _, liked, _ in mine),
+            sum(not liked for _, liked, _ in mine),
+            sum(np.exp(-days / 21) for _, liked, days in mine if liked),
+            sum(np.exp(-days / 21) for _, liked, days in mine if not liked),
+            sum(4 * np.exp(-back / 300) for back, liked, _ in mine if liked),
+        ]
+        artist = sum(
+            np.exp(-d / 21) for t, liked, d in rows if liked and artists[t] == artists[track]
+        )
+        _, liked, days = mine[-1]
+        expected = [*np.log1p(totals), 1 / np.log(days + 3), 2 * liked - 1, np.log1p(artist)]
+        np.testing.assert_allclose(habits, expected, rtol=1e-5)
 
 
 def test_metrics_by_hand():

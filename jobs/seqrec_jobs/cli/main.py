@@ -1,5 +1,7 @@
 """Parse the command line, run one command and print its result."""
 
+import atexit
+import gc
 import json
 import logging
 import os
@@ -58,6 +60,10 @@ def build_parser() -> ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    # Importing torch and MLflow makes a million lasting objects. Looking through them for
+    # garbage, while they load and again at exit, would add a second to every command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     args = build_parser().parse_args(argv)
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)

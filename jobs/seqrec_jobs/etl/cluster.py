@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
+from seqrec_dags.settings import LOCAL_SPARK
 from seqrec_jobs.settings import Settings
 from seqrec_model.errors import SeqrecError
 
@@ -99,7 +100,7 @@ class Cluster:
             conf.set("spark.ui.showConsoleProgress", str(sys.stderr.isatty()).lower())
             if self.settings.master.startswith("local"):
                 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-                conf.set("spark.ui.enabled", "false")
+                conf.setAll(list(LOCAL_SPARK.items()))
         conf.setAppName("seqrec").set("spark.log.level", "ERROR")
         conf.set("spark.driver.maxResultSize", "0")  # ten million tracks pass its default of 1 GiB
         return SparkContext.getOrCreate(conf)
