@@ -46,9 +46,7 @@ class Encoder(nn.Module):
         self.settings, width = settings, settings.hidden_size
         inputs = width + COLUMNS * settings.feedback_gates
         cell = CELLS[settings.cell]
-        self.layers = nn.ModuleList(
-            cell(inputs, width, batch_first=True) for _ in range(settings.layers)
-        )
+        self.layers = nn.ModuleList(cell(inputs, width) for _ in range(settings.layers))
         self.dense = nn.Linear(width, settings.dense_size) if settings.dense_size else None
         generator, bound = torch.Generator().manual_seed(seed), width**-0.5
         for parameter in self.parameters():  # torch's usual start, but not from its global seed
@@ -73,15 +71,16 @@ class Encoder(nn.Module):
         """
         if not self.settings.feedback_gates:
             feedback = torch.zeros_like(feedback)
-        kinds = feedback[..., None] == torch.arange(COLUMNS, device=feedback.device)
-        hidden, layer_states = embedded, []
+        kinds = feedback.T[..., None] == torch.arange(COLUMNS, device=feedback.device)
+        hidden, layer_states = embedded.transpose(0, 1), []  # plays first, or each layer copies
         for depth, layer in enumerate(self.layers):
             if self.settings.feedback_gates:
                 hidden = torch.cat([hidden, kinds.to(hidden.dtype)], dim=2)
             hidden, layer_state = layer(hidden, state.layers[depth] if state else None)
             layer_states.append(layer_state)
             if masks is not None:
-                hidden = hidden * masks[depth].to(hidden.dtype)
+                hidden = hidden * masks[depth, :, 0].to(hidden.dtype)
+        hidden = hidden.transpose(0, 1)
         if state:
             embedded = torch.cat([state.embedded, embedded], dim=1)
             feedback = torch.cat([state.feedback, feedback], dim=1)

@@ -47,8 +47,7 @@ class HierarchicalOutput(Output):
     tree: Tree
 
     def plan(self, targets: Array, mine: slice, rng: np.random.Generator) -> Paths:
-        turns = self.tree.paths(targets[::-1])[::-1]  # reversed twice: root first, targets in order
-        depths = self.tree.depths[targets]
+        turns, depths = self.tree.paths(targets), self.tree.depths[targets]
         nodes, owners = (turns >> 1).astype(np.int64), np.repeat(np.arange(len(targets)), depths)
         offsets, uses = offsets_of(depths)[mine.start : mine.stop + 1], RowUses.of(nodes)
         my_turns = slice(int(offsets[0]), int(offsets[-1]))

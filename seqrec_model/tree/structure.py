@@ -25,8 +25,8 @@ class Tree:
     """[V] Turns from the root to each track."""
 
     def paths(self, tracks: Array) -> Array:
-        """Return the turns from each track up to the root, end to end."""
-        return _walk_up(self.node_turn, self.leaf_turn[tracks], int(self.depths[tracks].sum()))
+        """Return the turns from the root down to each track, end to end."""
+        return _walk_up(self.node_turn, self.leaf_turn[tracks], np.cumsum(self.depths[tracks]))
 
     def mean_depth(self, weights: Array) -> float:
         return float(np.average(self.depths, weights=weights))
@@ -59,13 +59,16 @@ def _number(children: Array, root: int, tracks: int) -> tuple[Array, Array, Arra
 
 
 @compiled
-def _walk_up(node_turn: Array, last_turns: Array, total: int) -> Array:
-    turns, filled = np.empty(total, np.int32), 0
-    for turn in last_turns:
-        while turn != NO_TURN:
-            turns[filled] = turn
-            filled += 1
-            turn = node_turn[turn >> 1]
+def _walk_up(node_turn: Array, turns_now: Array, ends: Array) -> Array:
+    """Take one step of every path at a time, so that their waits for memory overlap."""
+    turns, walking = np.empty(ends[-1] if len(ends) else 0, np.int32), len(ends)
+    while walking:
+        still = 0
+        for path in range(walking):
+            turn, end = turns_now[path], ends[path] - 1
+            turns[end], turns_now[still], ends[still] = turn, node_turn[turn >> 1], end
+            still += turn > 1  # the root's turns are 0 and 1
+        walking = still
     return turns
 
 

@@ -10,7 +10,9 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -96,7 +98,17 @@ def bare_lstm():
         loss.backward()
         return loss
 
-    return speed(step, batch * STEPS, 3)
+    return speed(step, batch * STEPS)
+
+
+def baselines(tracks):
+    return textbook(tracks), bare_lstm()
+
+
+def plain_baselines(tracks):
+    """In a new process, which has the allocator's default settings."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(baselines, tracks).result()
 
 
 def ceiling():
@@ -174,7 +186,7 @@ def ranks(network, path):
 
 
 def main():
-    reuse_freed_memory()  # as the training processes do; the baselines gain from it too
+    reuse_freed_memory()  # as the training processes do
     print(f"{DEVICE.type}, {torch.get_num_threads()} threads, {precision(SETTINGS, DEVICE)}")
     for tracks in map(int, sys.argv[1:] or (100_000, 1_000_000)):
         with tempfile.TemporaryDirectory() as folder:
@@ -185,10 +197,12 @@ def main():
             )
             if tracks > 1_000_000:  # SparseAdam would need 30 GiB at 10M
                 continue
-            exact, slow, limit = fast, textbook(tracks), bare_lstm()
+            (slow, lstm), (helped, other_lstm) = plain_baselines(tracks), baselines(tracks)
+            exact, limit = fast, max(lstm, other_lstm)
             if precision(SETTINGS, DEVICE) != "fp32":
                 exact = ours(network, path, replace(SETTINGS, precision="fp32"))
             print(f"  textbook {slow:,.0f}: {fast / slow:.1f}x, and {exact / slow:.1f}x in fp32")
+            print(f"  textbook with our allocator settings {helped:,.0f}: {fast / helped:.1f}x")
             print(f"  nn.LSTM alone {limit:,.0f}: {fast / limit:.0%}", flush=True)
             most = ceiling()
             print(f"  matrix products alone {most:,.0f}: {most / slow:.1f}x the textbook")

@@ -24,7 +24,7 @@ def least_total_length(weights):
 
 
 def path(tree, track):
-    return tree.paths(np.array([track]))[::-1].tolist()
+    return tree.paths(np.array([track])).tolist()
 
 
 def assert_whole(tree):
