@@ -13,3 +13,9 @@ def reuse_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_MAX, 0)  # a threshold stops at 32 MiB, below the LSTM's workspace
         mallopt(M_TRIM_THRESHOLD, 256 << 20)
+
+
+def return_freed_memory() -> None:
+    """After `reuse_freed_memory`, a freed table stays with the process until this is called."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

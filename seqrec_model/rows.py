@@ -82,6 +82,11 @@ class Part(NamedTuple):
     total: int = 0
     """The whole tensor's rows; 0 if this has them all."""
 
+    @property
+    def shape(self) -> torch.Size:
+        """Of the whole tensor."""
+        return torch.Size([self.total or len(self.values), *self.values.shape[1:]])
+
 
 def weighted_sums(
     table: Tensor, rows: Tensor, offsets: Tensor, weights: Tensor | None = None

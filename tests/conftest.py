@@ -74,3 +74,14 @@ def recommender(trained):
     import seqrec
 
     return seqrec.load(home=trained[0])
+
+
+@pytest.fixture
+def two_threads():
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    assert torch.get_num_threads() == 2
+    torch.set_num_threads(before)

@@ -59,7 +59,7 @@ class _Outcome(NamedTuple):
     after_skip: bool
     session: int
     repeat: bool
-    log_prob: float
+    log_prob: float | None
     answers: list[Array]
 
 
@@ -72,7 +72,7 @@ def score(
         query, target, positive, after_skip, session = case
         known = likelihood and positive and target != UNKNOWN != model.rows[target]
         coming = model.next_track(query) if known else None
-        log_prob = coming.log_probs(model.rows[[target]])[0] if coming else np.nan
+        log_prob = coming.log_probs(model.rows[[target]])[0] if coming else None
         answers = [system(query)[:K].copy() for system in systems.values()]
         heard = target in query.tracks or target in query.history.tracks
         return _Outcome(target, positive, after_skip, session, heard, log_prob, answers)
@@ -87,11 +87,7 @@ def score(
         ranks[name] = np.array([rank_of(o.target, o.answers[place]) for o in outcomes], np.int64)
         shown = np.unique(np.concatenate([NOTHING, *(o.answers[place] for o in outcomes)]))
         coverage[name] = len(shown) / len(model.counts.popular)
-    targets, repeats, log_probs = (
-        column("target", int),
-        column("repeat", bool),
-        column("log_prob", float),
-    )
+    targets, repeats = column("target", int), column("repeat", bool)
     popular = model.counts.popular
     plays = np.cumsum(model.counts.positive[popular], dtype=np.float64)
     head = np.isin(targets, popular[: 1 + np.searchsorted(plays, HEAD_SHARE * plays[-1])])
@@ -102,5 +98,5 @@ def score(
         column("positive", bool),
         column("session", int),
         slices | {"after_skip": column("after_skip", bool)},
-        log_probs[~np.isnan(log_probs)],
+        np.array([each.log_prob for each in outcomes if each.log_prob is not None]),
     )

@@ -6,23 +6,13 @@ Shapes: N targets of this process, D hidden size, U touched rows.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from seqrec_model.arrays import Array
 from seqrec_model.rows import Part, RowTable
-
-
-class Gradients(NamedTuple):
-    rows: Tensor
-    """[U] The rows that the next two belong to."""
-    weight: Tensor
-    """[U, D]"""
-    bias: Tensor
-    """[U, 1]"""
-
 
 Backward = Callable[[Tensor], tuple[Tensor, list[Part]]]
 """From the loss's gradient by each target's log probability, to that by each hidden state [N, D]
@@ -43,8 +33,12 @@ class Output(ABC):
         """Return the targets' log probabilities [N] as training sees them, and the way back."""
 
     @abstractmethod
-    def gradients(self, plan: Any, *added_up: Tensor) -> Gradients:
-        """Return the tables' gradients for the targets of all processes."""
+    def touched(self, plan: Any) -> Tensor:
+        """Return the rows [U] that the targets of all processes use."""
+
+    @abstractmethod
+    def gradients(self, plan: Any, *wholes: Tensor) -> list[Tensor]:
+        """Return those rows' gradients: the weight's [U, D] and the bias's [U, 1]."""
 
     @abstractmethod
     def top(self, hidden: Array, k: int) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from seqrec_model.arrays import Array
-from seqrec_model.outputs import Backward, Gradients, Output
+from seqrec_model.outputs import Backward, Output
 from seqrec_model.rows import Part
 
 CHUNK = 256
@@ -72,8 +72,11 @@ class FlatOutput(Output):
         # Without its own correction, that estimates the target's probability in the catalogue.
         return torch.cat(picked)[:, 0] + plan.correction.index_select(0, plan.targets), backward
 
-    def gradients(self, plan: Candidates, *added_up: Tensor) -> Gradients:
-        return Gradients(plan.tracks, *added_up)
+    def touched(self, plan: Candidates) -> Tensor:
+        return plan.tracks
+
+    def gradients(self, plan: Candidates, *wholes: Tensor) -> list[Tensor]:
+        return list(wholes)
 
     def top(self, hidden: Array, k: int) -> tuple[Array, Array]:
         best = self._all_log_probs(hidden).topk(min(k, len(self.popularity)))

@@ -1,7 +1,7 @@
 """The hierarchical softmax: a track's probability is the product of the turns to its leaf.
 
-Paths are ragged, never padded. Processes exchange hidden states and a number per turn, from which
-each makes the nodes' gradients: those would be more to send, and more in a larger tree.
+Paths are ragged, never padded. The nodes' gradients are made from the hidden states and a number
+per turn, which is all that processes need to exchange.
 
 Shapes: N targets of this process, D hidden size, P turns on all their paths.
 """
@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from seqrec_model.arrays import Array, offsets_of
-from seqrec_model.outputs import Backward, Gradients, Output
+from seqrec_model.outputs import Backward, Output
 from seqrec_model.rows import Part, RowUses, weighted_sums
 from seqrec_model.tree.search import best_first, path_log_probs
 from seqrec_model.tree.structure import Tree
@@ -82,11 +82,14 @@ class HierarchicalOutput(Output):
 
         return _sums(F.logsigmoid(agreement), plan.offsets), backward
 
-    def gradients(self, plan: Paths, *added_up: Tensor) -> Gradients:
-        (hidden, by_turn), uses = added_up, plan.uses
+    def touched(self, plan: Paths) -> Tensor:
+        return plan.uses.touched
+
+    def gradients(self, plan: Paths, *wholes: Tensor) -> list[Tensor]:
+        (hidden, by_turn), uses = wholes, plan.uses
         by_use = by_turn.index_select(0, uses.order)
         by_weight = uses.sums(hidden, plan.users, by_use)
-        return Gradients(uses.touched, by_weight, _sums(by_use, uses.offsets)[:, None])
+        return [by_weight, _sums(by_use, uses.offsets)[:, None]]
 
     def top(self, hidden: Array, k: int) -> tuple[Array, Array]:
         return best_first(

@@ -19,6 +19,7 @@ from seqrec_model.arrays import Array
 from seqrec_model.errors import SeqrecError
 from seqrec_model.folders import learnt, save_network
 from seqrec_model.growth import grow
+from seqrec_model.memory import return_freed_memory
 from seqrec_model.network import Network
 from seqrec_model.sessions import Sessions
 from seqrec_model.settings import FitSettings
@@ -121,6 +122,7 @@ class Trainer:
         progress: Progress,
     ) -> None:
         network.move(team.device)
+        return_freed_memory()  # the tables from before growing or moving
         self.network, self.settings, self.team = network, settings, team
         self.checkpoints, self.progress = checkpoints, progress
         self.optimizer, self.saved_at = Optimizer(network, settings), time.monotonic()

@@ -19,7 +19,7 @@ from seqrec_model.rows import Part, RowUses
 from seqrec_model.sessions import Sessions
 from seqrec_model.settings import FitSettings
 from seqrec_model.training.optimizer import Optimizer
-from seqrec_model.training.team import Team, precision
+from seqrec_model.training.team import Team, lay_out, precision
 
 SKIP_CREDIT = 0.3
 """How much a skipped track still counts as something that this listener might be playing."""
@@ -109,24 +109,28 @@ def take_step(
     by_input, *by_layer = torch.autograd.grad(
         [hidden, loss], [embedded, *optimizer.parameters], [by_hidden, torch.ones_like(loss)]
     )
-    uses = batch.inputs
-    totals, layers, by_input, *for_output = team.add_up(
-        [
-            Part(torch.stack([losses.detach(), batch.kinds.sum(1)])),
-            Part(torch.cat([gradient.reshape(-1) for gradient in by_layer])),
-            Part(by_input.flatten(0, 1), batch.first_input, len(uses.order)),
-            *parts,
-        ],
-        idle=batch.idle,
-    )
-    output = network.output.gradients(batch.plan, *for_output)
-    optimizer.update(
-        layers,
-        [uses.touched, output.rows, output.rows],
-        [uses.sums(by_input, uses.order), output.weight, output.bias],
-        batch.targets,
-    )
+    small = [
+        Part(torch.stack([losses.detach(), batch.kinds.sum(1)])),
+        Part(torch.cat([gradient.reshape(-1) for gradient in by_layer])),
+    ]
+    parts = [Part(by_input.flatten(0, 1), batch.first_input, len(batch.inputs.order)), *parts]
+    rows = [batch.inputs.touched, *[network.output.touched(batch.plan)] * 2]
+    widths = (table.weight.shape[1] for table in network.tables.values())
+    as_rows = sum(len(touched) * width for touched, width in zip(rows, widths, strict=True))
+    # The rows' gradients can be made before the exchange or after it, whichever sends less.
+    if team.size > 1 and as_rows < sum(part.shape.numel() for part in parts):
+        mine = _by_row(network, batch, *lay_out(parts)[1])
+        totals, layers, *tables = team.add_up([*small, *map(Part, mine)], idle=batch.idle)
+    else:
+        totals, layers, *wholes = team.add_up([*small, *parts], idle=batch.idle)
+        tables = _by_row(network, batch, *wholes)
+    optimizer.update(layers, rows, tables, batch.targets)
     return totals
+
+
+def _by_row(network: Network, batch: Batch, by_input: Tensor, *for_output: Tensor) -> list[Tensor]:
+    by_embedding = batch.inputs.sums(by_input, batch.inputs.order)
+    return [by_embedding, *network.output.gradients(batch.plan, *for_output)]
 
 
 def _tensor(array: Array) -> Tensor:

@@ -1,6 +1,5 @@
 """The processes that train together, and the device that each one uses."""
 
-import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -35,12 +34,7 @@ class Team:
         """Sum each tensor over the processes that are not idle, in one exchange."""
         if self.size == 1:
             return [part.values for part in parts]
-        shapes = [(total or len(values), *values.shape[1:]) for values, _, total in parts]
-        sizes = list(map(math.prod, shapes))
-        flat = parts[0].values.new_zeros(sum(sizes))
-        wholes = [piece.view(shape) for piece, shape in zip(flat.split(sizes), shapes, strict=True)]
-        for whole, (values, start, _) in () if idle else zip(wholes, parts, strict=True):
-            whole[start : start + len(values)] = values
+        flat, wholes = lay_out(parts, idle=idle)
         dist.all_reduce(flat)
         self.bytes_exchanged += flat.nbytes
         return wholes
@@ -57,6 +51,17 @@ class Team:
         if self.size > 1:
             dist.broadcast_object_list(box, src=0)
         return box[0]
+
+
+def lay_out(parts: Sequence[Part], *, idle: bool = False) -> tuple[Tensor, list[Tensor]]:
+    """Return a vector and, as views of it, the whole tensors, with zeros for others' rows."""
+    sizes = [part.shape.numel() for part in parts]
+    flat = parts[0].values.new_zeros(sum(sizes))
+    wholes = [piece.view(part.shape) for piece, part in zip(flat.split(sizes), parts, strict=True)]
+    if not idle:
+        for whole, (values, start, _) in zip(wholes, parts, strict=True):
+            whole[start : start + len(values)] = values
+    return flat, wholes
 
 
 def device_type(settings: FitSettings) -> str:

@@ -116,7 +116,7 @@ def every_interface(home):
             report(
                 f"HTTP, {len(requests):,} at once",
                 seconds=seconds(lambda to=address: post(to, {"inputs": requests})),
-                GiB=sum(c.memory_info().rss for c in psutil.Process().children(True)) / 2**30,
+                GiB=sum(c.memory_full_info().pss for c in psutil.Process().children(True)) / 2**30,
             )
 
 

@@ -88,9 +88,9 @@ def textbook(tracks):
 
 def bare_lstm():
     """Forward and backward alone, at our precision."""
-    lstm = nn.LSTM(WIDTH, WIDTH, 2, batch_first=True, device=DEVICE)
+    lstm = nn.LSTM(WIDTH, WIDTH, 2, device=DEVICE)
     batch = 2048 if DEVICE.type == "cuda" else BATCH
-    inputs = torch.randn(batch, STEPS, WIDTH, device=DEVICE, requires_grad=True)
+    inputs = torch.randn(STEPS, batch, WIDTH, device=DEVICE, requires_grad=True)
 
     def step():
         with torch.autocast(DEVICE.type, torch.bfloat16, precision(SETTINGS, DEVICE) == "bf16"):

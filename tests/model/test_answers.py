@@ -238,7 +238,9 @@ def test_evaluation_ranks_as_requests_do_and_counts_unknown_targets_as_misses(ei
     assert expected[1] == 0 < expected[0]
 
 
-def test_scores_and_examples_are_the_same_in_several_processes(recommender, monkeypatch):
+def test_scores_and_examples_are_the_same_in_several_processes(
+    recommender, monkeypatch, two_threads
+):
     model, rng, found = recommender.model, np.random.default_rng(0), []
     keys = keys_of(f"t{n}" for n in rng.integers(100, size=400))
     sessions = Sessions(np.arange(0, 401, 10), keys, rng.integers(5, size=400).astype(np.uint8))

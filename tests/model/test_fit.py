@@ -60,7 +60,7 @@ def test_the_same_seed_gives_the_same_model_and_another_does_not(tmp_path):
 
 @pytest.mark.parametrize(("output", "events"), [("huffman", 64), ("huffman", 16), ("sampled", 64)])
 def test_two_ranks_match_one_on_uneven_data(tmp_path, output, events):
-    """A batch of 16 events often has one session, which leaves a rank idle."""
+    """With 64 events the ranks exchange rows; with 16 states, and one is often idle."""
     job = job_in(
         tmp_path, replace(SHORT, batch_events=events), making.random_sessions, output=output
     )
@@ -87,16 +87,16 @@ def test_ranks_share_out_every_target_once_and_touch_the_same_rows(tmp_path, siz
     assert seen == source.plays - 211
 
 
-def test_a_larger_catalogue_adds_only_a_number_per_turn_to_the_exchange(monkeypatch):
+def test_the_exchange_stops_growing_with_the_catalogue_but_for_a_number_per_turn(monkeypatch):
     monkeypatch.setattr(torch.distributed, "all_reduce", lambda tensor: None)  # only sizes matter
-    besides_turns = set()
-    for tracks in (40, 20_000):
+    sent, besides_turns = [], []
+    for tracks in (40, 2000, 50_000):
         net, team = making.network(tracks), Team(size=2)
-        some = making.sessions(np.random.default_rng(0).integers(tracks, size=(30, 9)))
-        making.train(net, some, team=team)
-        targets = some.tracks.reshape(30, 9)[:, 1:]
-        besides_turns.add(team.bytes_exchanged - 4 * net.tree.depths[targets].sum())
-    assert len(besides_turns) == 1
+        plays = np.random.default_rng(0).integers(tracks, size=(30, 9))
+        making.train(net, making.sessions(plays), team=team)
+        sent.append(team.bytes_exchanged)
+        besides_turns.append(sent[-1] - 4 * net.tree.depths[plays[:, 1:]].sum())
+    assert sent[0] < besides_turns[1] == besides_turns[2]
 
 
 def test_stops_early_and_keeps_the_best_epoch(tmp_path):
@@ -117,8 +117,8 @@ def test_the_final_network_has_learnt_tracks_that_only_the_holdout_has(tmp_path)
     assert making.chances(net, [3, 45]).argmax() == 46
 
 
-@pytest.mark.parametrize("dies_at", [3, 30, 50])
-def test_resuming_gives_the_model_of_an_unbroken_run(tmp_path, monkeypatch, dies_at):
+@pytest.mark.parametrize(("dies_at", "minutes"), [(3, 0), (30, 0), (50, 0), (50, 10)])
+def test_resuming_gives_the_model_of_an_unbroken_run(tmp_path, monkeypatch, dies_at, minutes):
     job, steps, real = job_in(tmp_path), [], fitting.take_step
 
     def step(*arguments):
@@ -131,8 +131,8 @@ def test_resuming_gives_the_model_of_an_unbroken_run(tmp_path, monkeypatch, dies
     monkeypatch.setattr(fitting, "CHECK_EVERY", 2)
     monkeypatch.setattr(fitting, "take_step", step)
     with pytest.raises(KeyboardInterrupt):
-        fit_here(job, tmp_path / "broken", checkpoint_minutes=0)
-    progress, resumed = fit_here(job, tmp_path / "broken", checkpoint_minutes=0)
+        fit_here(job, tmp_path / "broken", checkpoint_minutes=minutes)
+    progress, resumed = fit_here(job, tmp_path / "broken", checkpoint_minutes=minutes)
     making.assert_same_weights(resumed, unbroken)
     assert progress.events == expected.events
     assert len(steps) < 65  # it went on, and did not start again

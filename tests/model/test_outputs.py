@@ -70,9 +70,9 @@ def test_hand_written_gradients_equal_autograd(output, count):
     close = {"atol": 1e-4, "rtol": 1e-4}
     torch.testing.assert_close(log_probs, expected.detach(), **close)
     torch.testing.assert_close(by_hidden, states.grad, **close)
-    for leaf, rows in ((weight, ours.weight), (bias, ours.bias)):
+    for leaf, rows in zip((weight, bias), ours, strict=True):
         torch.testing.assert_close(
-            torch.zeros_like(leaf).index_add(0, ours.rows, rows), leaf.grad, **close
+            torch.zeros_like(leaf).index_add(0, net.output.touched(plan), rows), leaf.grad, **close
         )
 
 

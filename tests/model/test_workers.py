@@ -1,3 +1,4 @@
+import errno
 import os
 import subprocess
 import sys
@@ -5,21 +6,14 @@ import time
 
 import psutil
 import pytest
-import torch
 
 from seqrec_model.evaluation import workers
-from seqrec_model.evaluation.workers import ALONE, in_processes
+from seqrec_model.evaluation.workers import ALONE, WorkerError, in_processes
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
-
-
-@pytest.fixture(autouse=True)
-def two_threads():
-    before = torch.get_num_threads()
-    torch.set_num_threads(2)
-    yield
-    assert torch.get_num_threads() == 2
-    torch.set_num_threads(before)
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks"),
+    pytest.mark.usefixtures("two_threads"),
+]
 
 
 @pytest.mark.parametrize(("count", "processes"), [(0, 0), (ALONE, 1), (ALONE + 1, 2), (3000, 3)])
@@ -32,6 +26,19 @@ def test_outcomes_are_those_of_map_and_only_large_jobs_fork(count, processes):
 def test_an_error_in_a_worker_is_raised():
     with pytest.raises(ZeroDivisionError):
         list(in_processes(lambda n: 1 / (n - 900), range(2000)))
+
+
+def test_a_dead_worker_is_an_error_of_its_own():
+    with pytest.raises(WorkerError, match="memory"):
+        list(in_processes(lambda n: n == 900 and os._exit(1), range(2000)))
+
+
+def test_the_work_is_done_here_if_no_process_can_start(monkeypatch):
+    def refuse():
+        raise OSError(errno.ENOMEM, "Cannot allocate memory")
+
+    monkeypatch.setattr(os, "fork", refuse)
+    assert list(in_processes(abs, range(2000))) == list(range(2000))
 
 
 def test_workers_end_when_their_parent_is_killed_with_outcomes_unread():

@@ -9,13 +9,13 @@ from seqrec_jobs import files
 from seqrec_jobs.config import Config
 from seqrec_jobs.etl.cluster import Cluster
 from seqrec_jobs.etl.columns import part_name
-from seqrec_jobs.profiles import Profiles
+from seqrec_jobs.profiles import PLAYS_PER_GROUP, Profiles
 from seqrec_jobs.runs import DAY_MS, Record, Run
 from seqrec_model.errors import SeqrecError
 from seqrec_model.feedback import Feedback
 
 SEED_PLAYS = 20
-GROUPS_PER_TASK = 64
+GROUPS_PER_TASK = 2**19 // PLAYS_PER_GROUP
 TRACKS = pa.list_(pa.struct([("track_id", pa.string()), ("score", pa.float32())]))
 SCHEMA = pa.schema(
     [

@@ -17,6 +17,7 @@ from seqrec_model.errors import SeqrecError
 from seqrec_model.evaluation.cases import Holdout
 from seqrec_model.evaluation.metrics import standard_error
 from seqrec_model.evaluation.scoring import Scores, score, systems_of
+from seqrec_model.evaluation.workers import WorkerError
 from seqrec_model.recommender import Recommender
 
 CLEARLY = 2.58
@@ -100,6 +101,8 @@ def _compare(run: Run, version: Version, challenger: Recommender, champion: Vers
     try:
         incumbent = open_model(run.config, champion.number)
         theirs = _scores(incumbent, sample)
+    except WorkerError:
+        raise
     except (SeqrecError, OSError) as error:
         return Verdict(True, f"it reloads and answers, and the champion does not ({error})")
     ours = _scores(challenger, sample)
