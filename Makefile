@@ -9,7 +9,7 @@ demo: $(READY)  ## The real nightly DAG on generated listens, or on INPUT=path [
 	@$(BIN)/seqrec demo --home .demo $${INPUT:+--input "$$INPUT"} $${TRACKS:+--tracks "$$TRACKS"}
 
 test: lint  ## Lint, types and the tests that CI runs
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -8,26 +8,25 @@ from typing import Any, Unpack
 import numpy as np
 
 from seqrec_model.blend.evidence import NO_HISTORY, History
-from seqrec_model.catalogue import GENRES
+from seqrec_model.data.catalogue import GENRES
+from seqrec_model.data.ids import clean_id
+from seqrec_model.data.vocabulary import UNKNOWN
 from seqrec_model.errors import RequestError
-from seqrec_model.evaluation.cases import ProfileLookup
-from seqrec_model.ids import clean_id
-from seqrec_model.listening import Answer, Filters, PlayLike, Session
-from seqrec_model.model import NOTHING, Model, Ranking
-from seqrec_model.requests import Profile, Request, Wishes, checked
-from seqrec_model.vocabulary import UNKNOWN
+from seqrec_model.inference.bundle import NOTHING, Bundle, ProfileLookup, Ranking
+from seqrec_model.inference.requests import Decoding, Profile, Request, checked
+from seqrec_model.inference.session import Answer, Filters, PlayLike, Session
 
 
 class Recommender:
     """Threads may share one. Each request is worked out alone, so none affects another."""
 
-    def __init__(self, model: Model, profiles: ProfileLookup = lambda user_id: None) -> None:
+    def __init__(self, model: Bundle, profiles: ProfileLookup = lambda user_id: None) -> None:
         self.model, self.profiles = model, profiles
         self._history = lru_cache(maxsize=256)(self._look_up)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Recommender":
-        return cls(Model.load(Path(folder)))
+        return cls(Bundle.load(Path(folder)))
 
     def session(
         self, *, user_id: str | None = None, profile: Mapping[str, Any] | Profile | None = None
@@ -83,14 +82,14 @@ class Recommender:
         **filters: Unpack[Filters],
     ) -> Answer:
         """Continue from seed tracks, feeding each chosen track back as the next play."""
-        wishes = {"k": length, "playlist": True, "temperature": temperature, "seed": seed}
+        decoding = {"k": length, "playlist": True, "temperature": temperature, "seed": seed}
         return self.answer(
-            {"plays": plays, "user_id": user_id, "profile": profile, **wishes, **filters}
+            {"plays": plays, "user_id": user_id, "profile": profile, **decoding, **filters}
         )
 
     def similar(self, track: str, k: int = 20) -> Answer:
         """Return the tracks with the closest embeddings; the score is (1 + cosine) / 2."""
-        model, session, k = self.model, self.session(), checked(Wishes, {"k": k}).k
+        model, session, k = self.model, self.session(), checked(Decoding, {"k": k}).k
         session.play(track)
         if session.query.hidden is None:
             answer = session.describe(Ranking(NOTHING, np.empty(0)))

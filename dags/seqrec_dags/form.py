@@ -10,7 +10,9 @@ from typing import Self
 from airflow.sdk import Context, Param
 from airflow.sdk.exceptions import AirflowFailException
 
-from seqrec_dags.settings import FIXED
+from seqrec_jobs.config.loading import dotted_keys
+from seqrec_jobs.config.schedule import FIXED
+from seqrec_model.errors import SeqrecError
 
 
 def fields() -> dict[str, Param]:
@@ -52,7 +54,7 @@ def fields() -> dict[str, Param]:
 
 
 @dataclass(frozen=True)
-class Request:
+class RunForm:
     """What one run of the DAG is asked to do."""
 
     run_id: str
@@ -71,9 +73,12 @@ class Request:
         if answers["as_of"] and run.run_type != "backfill":
             as_of = date.fromisoformat(answers["as_of"])
         overrides = tuple(line.strip() for line in answers["overrides"] or () if line.strip())
-        for override in overrides:
-            if override.startswith(FIXED):
-                key = override.partition("=")[0]
+        try:
+            keys = dotted_keys(overrides)
+        except SeqrecError as error:
+            raise AirflowFailException(str(error)) from None
+        for key in sorted(keys):
+            if key.startswith(FIXED):
                 raise AirflowFailException(f"One run cannot change {key}. Edit the settings file.")
         return cls(
             run.run_id,

@@ -12,41 +12,42 @@ from airflow.providers.standard.hooks.subprocess import SubprocessHook
 from airflow.sdk import BaseOperator, BaseSensorOperator, Connection, Context
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
-from seqrec_dags.form import Request
-from seqrec_dags.settings import LOCAL_SPARK, NOT_YET, Deployment
+from seqrec_dags.form import RunForm
+from seqrec_jobs.config.loading import Config
+from seqrec_jobs.config.schedule import LOCAL_SPARK, NOT_YET
 
 OWN_MASTER = "seqrec_spark_master"
 """The connection that stands for `spark.master` when `spark.conn_id` is empty."""
 
 
-def command_line(deployment: Deployment, command: str, context: Context) -> list[str]:
+def command_line(config: Config, command: str, context: Context) -> list[str]:
     """Return what follows `seqrec` for one command of the current run."""
-    places = [f"--home={deployment.home}", f"--config={deployment.file}"]
-    return [command, *places, *Request.of(context).arguments(command)]
+    places = [f"--home={config.home}", f"--config={config.file}"]
+    return [command, *places, *RunForm.of(context).arguments(command)]
 
 
-def _python(deployment: Deployment) -> str:
+def _python(config: Config) -> str:
     # Looked up as the task runs: a worker's Python need not be where the scheduler's is.
-    return deployment.schedule.python or sys.executable
+    return config.settings.schedule.python or sys.executable
 
 
-class Stage(BaseOperator):
+class CommandOperator(BaseOperator):
     """Run one command without a shell. The task fails with the command's last line."""
 
     ui_color = "#d8ecf8"
 
     def __init__(
-        self, *, deployment: Deployment, command: str, options: Sequence[str] = (), **kwargs: Any
+        self, *, config: Config, command: str, options: Sequence[str] = (), **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.deployment, self.command, self.options = deployment, command, options
+        self.config, self.command, self.options = config, command, options
         self.hook: SubprocessHook | None = None
 
     def launch(self, context: Context, command: str, *options: str) -> tuple[int, str]:
         """Return the exit code and the last line of output."""
         self.hook = SubprocessHook()
-        arguments = command_line(self.deployment, command, context)
-        python = _python(self.deployment)
+        arguments = command_line(self.config, command, context)
+        python = _python(self.config)
         code, line = self.hook.run_command([python, "-m", "seqrec_jobs", *arguments, *options])
         return code, line
 
@@ -60,11 +61,11 @@ class Stage(BaseOperator):
             self.hook.send_sigterm()
 
 
-class WaitForLogs(BaseSensorOperator, Stage):
+class WaitForLogs(BaseSensorOperator, CommandOperator):
     """Hold a scheduled run until the day's logs are in. Other runs take the logs as they are."""
 
     def poke(self, context: Context) -> bool:
-        request = Request.of(context)
+        request = RunForm.of(context)
         if request.run_type == "scheduled":
             code, line = self.launch(context, self.command, "--minutes=0")
             if code not in (0, NOT_YET):
@@ -77,20 +78,20 @@ class WaitForLogs(BaseSensorOperator, Stage):
         return True
 
 
-class SparkStage(SparkSubmitOperator):
+class SparkCommandOperator(SparkSubmitOperator):
     """Run one command under `spark-submit`."""
 
-    def __init__(self, *, deployment: Deployment, command: str, **kwargs: Any) -> None:
+    def __init__(self, *, config: Config, command: str, **kwargs: Any) -> None:
         super().__init__(
-            conn_id=deployment.spark.conn_id or OWN_MASTER,
+            conn_id=config.settings.spark.conn_id or OWN_MASTER,
             name=f"seqrec {command}",
-            driver_memory=deployment.spark.driver_memory,
+            driver_memory=config.settings.spark.driver_memory,
             **kwargs,
         )
-        self.deployment, self.command = deployment, command
+        self.config, self.command = config, command
 
     def execute(self, context: Context) -> None:
-        python, spark = _python(self.deployment), self.deployment.spark
+        python, spark = _python(self.config), self.config.settings.spark
         os.environ["PATH"] = os.pathsep.join([str(Path(python).parent), os.environ["PATH"]])
         os.environ["PYSPARK_DRIVER_PYTHON"] = python
         os.environ.setdefault("PYSPARK_PYTHON", python)
@@ -101,5 +102,5 @@ class SparkStage(SparkSubmitOperator):
             self.conf = dict(LOCAL_SPARK)
         Connection.get(self._conn_id)  # raises where the provider would quietly try YARN
         self.application = str(Path(__file__).with_name("spark_main.py"))
-        self.application_args = command_line(self.deployment, self.command, context)
+        self.application_args = command_line(self.config, self.command, context)
         super().execute(context)

@@ -10,9 +10,10 @@ from airflow.sdk import DAG, BaseOperator, CronTriggerTimetable, chain
 from airflow.sdk.definitions.param import ParamsDict
 
 from seqrec_dags import form
-from seqrec_dags.launch import SparkStage, Stage, WaitForLogs
-from seqrec_dags.settings import DAG_ID, Deployment
+from seqrec_dags.launch import CommandOperator, SparkCommandOperator, WaitForLogs
 from seqrec_dags.turns import FIRST, LAST, TURN, TakeTurn
+from seqrec_jobs.config.loading import Config, load_config
+from seqrec_jobs.config.schedule import DAG_ID
 
 SUBJECT = "{{ ti.dag_id }}: {{ ti.task_id }} failed"
 BODY = '<pre>{{ exception | default("") | e }}</pre><a href="{{ ti.log_url | e }}">The log</a>'
@@ -25,8 +26,8 @@ def nightly_dag(
 
     Further arguments go to every task, such as `on_failure_callback` or `owner`.
     """
-    deployment = Deployment.read(home, settings)
-    schedule = deployment.schedule
+    config = load_config(home, settings)
+    schedule = config.settings.schedule
     defaults = {
         "owner": "seqrec",
         "retries": schedule.retries,
@@ -48,25 +49,27 @@ def nightly_dag(
         params=ParamsDict(form.fields()),
         tags={"seqrec"},
     ) as dag:
-        chain(*_tasks(deployment))
+        chain(*_tasks(config))
     return dag
 
 
-def _tasks(deployment: Deployment) -> list[BaseOperator | list[BaseOperator]]:
-    schedule = deployment.schedule
+def _tasks(config: Config) -> list[BaseOperator | list[BaseOperator]]:
+    schedule = config.settings.schedule
 
     def stage(kind: Any, command: str, **options: Any) -> BaseOperator:
         # A backfill started in the UI runs ten dates at once; they would redo each other's work.
         at_once = None if kind is WaitForLogs else 1
         arguments = {"task_id": command, "max_active_tis_per_dag": at_once, **options}
-        task: BaseOperator = kind(deployment=deployment, command=command, **arguments)
+        task: BaseOperator = kind(config=config, command=command, **arguments)
         return task
 
     def training(rank: int) -> BaseOperator:
-        queues = _items(deployment.train.queue)
+        queues = _items(config.settings.train.queue)
         queue = {"queue": queues[rank % len(queues)]} if queues else {}
         name = f"train_{rank}" if rank else "train"
-        return stage(Stage, "train", task_id=name, options=[f"--node-rank={rank}"], **queue)
+        return stage(
+            CommandOperator, "train", task_id=name, options=[f"--node-rank={rank}"], **queue
+        )
 
     tasks: list[BaseOperator | list[BaseOperator]] = [
         stage(
@@ -76,20 +79,20 @@ def _tasks(deployment: Deployment) -> list[BaseOperator | list[BaseOperator]]:
             poke_interval=timedelta(minutes=schedule.poll_minutes),
             timeout=timedelta(hours=schedule.wait_hours),
         ),
-        stage(SparkStage, "ingest"),
-        stage(SparkStage, "sessionize"),
+        stage(SparkCommandOperator, "ingest"),
+        stage(SparkCommandOperator, "sessionize"),
         TakeTurn(task_id=TURN, mode="reschedule", poke_interval=30, timeout=timedelta(days=7)),
-        stage(SparkStage, "dataset"),
-        stage(Stage, "tree"),
-        [training(rank) for rank in range(deployment.train.nodes)],
-        stage(Stage, "evaluate"),
-        stage(Stage, "register"),
-        stage(Stage, LAST),
+        stage(SparkCommandOperator, "dataset"),
+        stage(CommandOperator, "tree"),
+        [training(rank) for rank in range(config.settings.train.nodes)],
+        stage(CommandOperator, "evaluate"),
+        stage(CommandOperator, "register"),
+        stage(CommandOperator, LAST),
     ]
-    if deployment.publish.path:
-        tasks.append(stage(SparkStage, "publish"))
+    if config.settings.publish.path:
+        tasks.append(stage(SparkCommandOperator, "publish"))
     if schedule.keep_versions:
-        tasks.append(stage(Stage, "prune", options=[f"--keep={schedule.keep_versions}"]))
+        tasks.append(stage(CommandOperator, "prune", options=[f"--keep={schedule.keep_versions}"]))
     return tasks
 
 

@@ -15,7 +15,7 @@ from airflow.sdk.execution_time import task_runner
 from airflow.sdk.execution_time.comms import GetDagRun
 from airflow.sdk.types import DagRunProtocol as Run
 
-from seqrec_dags.form import Request
+from seqrec_dags.form import RunForm
 
 FIRST, TURN, LAST = "wait", "take_turn", "promote"
 FINISHED = {"success", "failed", "skipped", "upstream_failed", "removed"}
@@ -36,7 +36,7 @@ class TakeTurn(BaseSensorOperator):
         super().__init__(**kwargs)
 
     def poke(self, context: Context) -> bool:
-        request, mine = Request.of(context), place_in_line(context["dag_run"])
+        request, mine = RunForm.of(context), place_in_line(context["dag_run"])
         if request.train == "none":
             raise AirflowSkipException("This run was asked not to train.")
         states = context["ti"].get_task_states(self.dag_id, task_ids=[FIRST, TURN, LAST])

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from seqrec_jobs.config import load_config
-from seqrec_jobs.training.models import open_model
+from seqrec_jobs.config.loading import load_config
+from seqrec_jobs.registry.models import open_model
 from seqrec_model.errors import RequestError, SeqrecError
-from seqrec_model.listening import Answer, Session, Track
+from seqrec_model.inference.session import Answer, Session, Track
 from seqrec_model.recommender import Recommender
 
 __all__ = ["Answer", "Recommender", "RequestError", "SeqrecError", "Session", "Track", "load"]

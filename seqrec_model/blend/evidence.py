@@ -5,8 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from seqrec_model.arrays import Array, compiled, grouping
-from seqrec_model.blend.neighbours import (
+from seqrec_model.blend.names import FromHabits as Habit
+from seqrec_model.blend.names import FromHistory as Past
+from seqrec_model.blend.names import FromNeighbours as Near
+from seqrec_model.data.feedback import Feedback, is_positive
+from seqrec_model.data.neighbours import (
     AHEAD,
     COUNT_OF,
     NEAR,
@@ -15,11 +18,13 @@ from seqrec_model.blend.neighbours import (
     NEXT_LATELY,
     PREVIOUS,
 )
-from seqrec_model.feedback import Feedback, is_positive
+from seqrec_model.runtime.arrays import Array, compiled, grouping
 
 LOOK_BACK = 12
 """The session's newest plays, whose neighbours are gathered."""
-COUNT_FEATURES, HISTORY_FEATURES, HABIT_FEATURES = 16, 8, 8
+COUNT_FEATURES, HISTORY_FEATURES, HABIT_FEATURES = len(Near), len(Past), len(Habit)
+_COUNTED = int(Habit.recency)
+"""The habits before this one are counts."""
 SLOTS = 32_768
 """Twice the most neighbours that LOOK_BACK plays can have."""
 
@@ -47,7 +52,8 @@ class History:
         lately, last = np.exp(-days / 21), np.zeros(len(tracks), np.int64)
         last[plays] = np.arange(len(plays))
         habits = _habits(plays, is_positive(feedback), lately, days, last, *grouping(artists + 1))
-        favourites = tracks[np.argsort(-(habits[:, 2] + 0.5 * habits[:, 4]), kind="stable")]
+        fondness = habits[:, Habit.positive_lately] + 0.5 * habits[:, Habit.positive_of_newest]
+        favourites = tracks[np.argsort(-fondness, kind="stable")]
         deleted = tracks[feedback[last] == Feedback.DELETE.value]
         return cls(tracks, plays, (0.1 + lately).astype(np.float32), habits, favourites, deleted)
 
@@ -74,23 +80,31 @@ def _habits(
     by_artist: Array,
 ) -> Array:
     """`artists` are sorted, with 0 for none, and `by_artist` has the track that each is of."""
-    totals, habits = np.zeros((len(last), 5)), np.zeros((len(last), HABIT_FEATURES), np.float32)
+    totals, habits = (
+        np.zeros((len(last), _COUNTED)),
+        np.zeros((len(last), HABIT_FEATURES), np.float32),
+    )
     for play, track in enumerate(plays):
-        kind = 0 if positive[play] else 1
-        totals[track, kind] += 1
-        totals[track, 2 + kind] += lately[play]
-        totals[track, 4] += 4 * positive[play] * np.exp((play + 1 - len(plays)) / 300)
+        if positive[play]:
+            totals[track, Habit.positive] += 1
+            totals[track, Habit.positive_lately] += lately[play]
+            totals[track, Habit.positive_of_newest] += 4 * np.exp((play + 1 - len(plays)) / 300)
+        else:
+            totals[track, Habit.negative] += 1
+            totals[track, Habit.negative_lately] += lately[play]
     for track, play in enumerate(last):
-        for column in range(5):
+        for column in range(_COUNTED):
             habits[track, column] = np.log1p(totals[track, column])
-        habits[track, 5] = 1 / np.log(days[play] + 3)
-        habits[track, 6] = 1.0 if positive[play] else -1.0
+        habits[track, Habit.recency] = 1 / np.log(days[play] + 3)
+        habits[track, Habit.last_sign] = 1.0 if positive[play] else -1.0
     start, liking = 0, 0.0
     for end, track in enumerate(by_artist, 1):
-        liking += totals[track, 2]
+        liking += totals[track, Habit.positive_lately]
         if end == len(artists) or artists[end] != artists[start]:
             for place in range(start, end):
-                habits[by_artist[place], 7] = np.log1p(liking) if artists[start] else 0.0
+                habits[by_artist[place], Habit.artist_lately] = (
+                    np.log1p(liking) if artists[start] else 0.0
+                )
             start, liking = end, 0.0
     return habits
 
@@ -137,20 +151,24 @@ def from_counts(
             )
             near_lately = COUNT_OF[count[NEAR_LATELY]] * late_rate
             if back == 0:
-                row[0], row[1], row[2] = nexts * rate, nexts / 100, ahead * rate
-                row[3] = COUNT_OF[count[NEXT_LATELY]] * late_rate
-                row[4], row[5], row[6] = COUNT_OF[count[PREVIOUS]] * rate, near * rate, near_lately
+                row[Near.next], row[Near.next_count] = nexts * rate, nexts / 100
+                row[Near.ahead] = ahead * rate
+                row[Near.next_lately] = COUNT_OF[count[NEXT_LATELY]] * late_rate
+                row[Near.previous] = COUNT_OF[count[PREVIOUS]] * rate
+                row[Near.near], row[Near.near_lately] = near * rate, near_lately
             else:
-                row[7] += fast * ahead * rate
-                row[8] += fast * nexts * rate
-                row[9] += fast * COUNT_OF[count[PREVIOUS]] * rate
+                row[Near.earlier_ahead] += fast * ahead * rate
+                row[Near.earlier_next] += fast * nexts * rate
+                row[Near.earlier_previous] += fast * COUNT_OF[count[PREVIOUS]] * rate
                 if track == tracks[-back]:
                     followed[back - 1, 0], followed[back - 1, 1] = nexts * rate, near * rate
-            row[10] += fast * near * rate
-            row[11 if positive[-1 - back] else 12] += slow * near * rate
-            row[13] += slow * near_lately
-            row[14] += slow * near * rarity / np.sqrt(plays[track, 0] + 1)
-            row[15] += slow / 50
+            row[Near.recent_near] += fast * near * rate
+            row[Near.near_positive if positive[-1 - back] else Near.near_negative] += (
+                slow * near * rate
+            )
+            row[Near.all_near_lately] += slow * near_lately
+            row[Near.near_cosine] += slow * near * rarity / np.sqrt(plays[track, 0] + 1)
+            row[Near.sources] += slow / 50
     return found[:rows], evidence[:rows], table, followed
 
 
@@ -174,14 +192,16 @@ def from_history(tracks: Array, known: Array, plays: Array, lately: Array) -> Ar
     for play in range(len(plays)):
         row, around = evidence[plays[play]], (before[play] + after[play + 1]) / 10
         if play > 0 and plays[play - 1] == recent[0]:
-            row[0] += lately[play] / 4
+            row[Past.after_last] += lately[play] / 4
             if play > 1 and plays[play - 2] == recent[1]:
-                row[1] += lately[play] / 4
-            row[2] = max(row[2], lately[play] * around)
+                row[Past.after_last_two] += lately[play] / 4
+            row[Past.after_last_in_context] = max(
+                row[Past.after_last_in_context], lately[play] * around
+            )
         if play > 1 and (plays[play - 2] == recent[0] or plays[play - 2] == recent[1]):
-            row[3] += lately[play] / 4
-        row[4] += lately[play] * around
-        row[5] += lately[play] * around * around
-        row[6] += lately[play] * before[play] * before[play] / 25
-        row[7] = max(row[7], around)
+            row[Past.two_after_recent] += lately[play] / 4
+        row[Past.around] += lately[play] * around
+        row[Past.around_squared] += lately[play] * around * around
+        row[Past.preceded] += lately[play] * before[play] * before[play] / 25
+        row[Past.most_around] = max(row[Past.most_around], around)
     return evidence

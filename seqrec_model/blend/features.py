@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqrec_model.arrays import Array, compiled, run_starts
-from seqrec_model.blend.counts import Counts
 from seqrec_model.blend.evidence import (
     COUNT_FEATURES,
     HABIT_FEATURES,
@@ -15,23 +13,25 @@ from seqrec_model.blend.evidence import (
     from_history,
     slot_of,
 )
-from seqrec_model.blend.neighbours import Neighbours
-from seqrec_model.catalogue import Catalogue
-from seqrec_model.feedback import is_positive
+from seqrec_model.blend.names import FEATURES, Columns, FromHistory, FromNeighbours, columns_of
+from seqrec_model.blend.names import FromContext as Context
+from seqrec_model.blend.names import FromSession as Own
+from seqrec_model.data.catalogue import Catalogue
+from seqrec_model.data.counts import Counts
+from seqrec_model.data.feedback import is_positive
+from seqrec_model.data.neighbours import Neighbours
+from seqrec_model.runtime.arrays import Array, compiled, run_starts
 
 FROM_NETWORK, FROM_COUNTS, FROM_HISTORY, FAVOURITES, FROM_ARTIST, POPULAR = 60, 120, 100, 50, 20, 10
 SESSION_PLAYS = 50
 """The session's newest plays, which features look at."""
 
-# Where each group of features starts. A stored ranker depends on this layout.
-NETWORK = slice(0, 6)
-TRACK = 6
-COUNTS = TRACK + 8
-HISTORY = COUNTS + COUNT_FEATURES
-HABITS = HISTORY + HISTORY_FEATURES
-SESSION = HABITS + HABIT_FEATURES
-CONTEXT = SESSION + 14
-FEATURES = CONTEXT + 12
+NETWORK, TRACK = columns_of("network"), columns_of("track")
+# Where the groups that kernels fill in start.
+COUNTS, HISTORY, HABITS, SESSION, CONTEXT = (
+    columns_of(group).start for group in ("neighbours", "history", "habits", "session", "context")
+)
+CONTEXT_FEATURES = len(Context)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,13 +71,13 @@ def candidates(
     ]
     pool = np.sort(np.concatenate(sources))
     pool = pool[run_starts(pool)]
-    features = np.zeros((len(pool), FEATURES), np.float32)
-    features[:, TRACK:COUNTS] = counts.features[pool]
+    features = np.zeros((len(pool), len(FEATURES)), np.float32)
+    features[:, TRACK] = counts.features[pool]
     _look_up(features, pool, table, counted, history.tracks, recalled, history.habits)
     evidence = features[:, COUNTS:HABITS]
     evidence[:] = np.log1p(50 * evidence)
     _compare_with_session(features, pool, tracks, positive, catalogue.artists, catalogue.genres)
-    features[:, CONTEXT:] = _context(
+    features[:, CONTEXT : CONTEXT + CONTEXT_FEATURES] = _context(
         tracks, positive, followed, history.tracks, catalogue.artists, counts.plays
     )
     return Pool(pool, features)
@@ -98,8 +98,35 @@ def add_network_features(pool: Pool, known: Array, log_probs: Array, closeness: 
     pool.features[known, NETWORK] = np.column_stack([*columns, closeness])
 
 
-_COUNT_WEIGHTS = np.array([3, 0, 1, 2, 0, 0, 0, 1, 0, 0, 1, 1, 0.5, 1, 1, 0], np.float32)
-_HISTORY_WEIGHTS = np.array([2, 2, 0, 1, 0.3, 1, 1, 0.3], np.float32)
+def _weights(group: type[Columns], **weights: float) -> Array:
+    vector = np.zeros(len(group), np.float32)
+    vector[[group[name] for name in weights]] = list(weights.values())
+    return vector
+
+
+# How evidence adds up to a place in the pool.
+_COUNT_WEIGHTS = _weights(
+    FromNeighbours,
+    next=3,
+    ahead=1,
+    next_lately=2,
+    earlier_ahead=1,
+    recent_near=1,
+    near_positive=1,
+    near_negative=0.5,
+    all_near_lately=1,
+    near_cosine=1,
+)
+_HISTORY_WEIGHTS = _weights(
+    FromHistory,
+    after_last=2,
+    after_last_two=2,
+    two_after_recent=1,
+    around=0.3,
+    around_squared=1,
+    preceded=1,
+    most_around=0.3,
+)
 
 
 def _best(tracks: Array, scores: Array, most: int) -> Array:
@@ -136,22 +163,25 @@ def _compare_with_session(
     for play in range(last, -1, -1):
         played, back, liked = tracks[play], last - play, positive[play]
         mine = features[np.searchsorted(pool, played), SESSION:]
-        if mine[0] == 0:  # its newest play
-            mine[0], mine[1], mine[2], mine[3] = 1, 1 / (back + 1), np.log1p(back), not liked
-            mine[4] = back == 0
+        if mine[Own.played] == 0:  # its newest play
+            mine[Own.played], mine[Own.is_last], mine[Own.was_negative] = 1, back == 0, not liked
+            mine[Own.recency], mine[Own.plays_since] = 1 / (back + 1), np.log1p(back)
         else:
-            mine[5] += 1 / (1 + mine[5])
+            mine[Own.repeats] += 1 / (1 + mine[Own.repeats])
         if play > 0 and tracks[play - 1] == tracks[last]:
-            mine[6] += fade
+            mine[Own.followed_last] += fade
         artist, genre = artists[played], genres[played]
         for row, track in enumerate(pool):
             if artist >= 0 and artists[track] == artist:
-                features[row, SESSION + (7 if liked else 8)] += fade / 4
+                features[
+                    row, SESSION + (Own.artist_positive if liked else Own.artist_negative)
+                ] += fade / 4
                 if back < 2:
-                    features[row, SESSION + 9 + back] = 1
+                    features[row, SESSION + Own.artist_of_last + back] = 1
             for level in range(2):
                 if genre[level] >= 0 and genres[track, level] == genre[level]:
-                    features[row, SESSION + (11 + level if liked else 13)] += fade / 4
+                    column = Own.genre_1_positive + level if liked else Own.genre_negative + 0
+                    features[row, SESSION + column] += fade / 4
         fade *= 0.85
 
 
@@ -160,21 +190,26 @@ def _context(
     tracks: Array, positive: Array, followed: Array, known: Array, artists: Array, plays: Array
 ) -> Array:
     """Describe the session itself: on an album or on shuffle, familiar or new, skipping or not."""
-    context, fade, total = np.zeros(FEATURES - CONTEXT, np.float32), 1.0, 0.0
+    context, fade, total = np.zeros(CONTEXT_FEATURES, np.float32), 1.0, 0.0
     for back in range(len(tracks)):
         play = len(tracks) - 1 - back
         track, place = tracks[play], np.searchsorted(known, tracks[play])
-        context[0] += fade * positive[play]
-        context[1] += fade * (place < len(known) and known[place] == track)
-        context[2] += fade * (tracks[:play] == track).any()
-        context[3] += fade * (play > 0 and 0 <= artists[track] == artists[tracks[play - 1]])
+        context[Context.positive_share] += fade * positive[play]
+        context[Context.familiar_share] += fade * (place < len(known) and known[place] == track)
+        context[Context.repeat_share] += fade * (tracks[:play] == track).any()
+        context[Context.same_artist_share] += fade * (
+            play > 0 and 0 <= artists[track] == artists[tracks[play - 1]]
+        )
         if back < len(followed):
-            context[4] += fade * np.sqrt(followed[back, 0])
-            context[5] += fade * np.sqrt(followed[back, 1])
+            context[Context.usual_next] += fade * np.sqrt(followed[back, 0])
+            context[Context.usual_near] += fade * np.sqrt(followed[back, 1])
         total += fade
         fade *= 0.8
     context /= total
-    context[6], context[7] = np.sqrt(followed[0, 0]), positive[-1]
-    context[8], context[9] = np.log(len(tracks)), np.log1p(plays[tracks[-1]])
-    context[10], context[11] = np.log1p(len(known)), len(tracks) > 1 and tracks[-1] == tracks[-2]
+    context[Context.last_usual_next] = np.sqrt(followed[0, 0])
+    context[Context.last_positive] = positive[-1]
+    context[Context.length] = np.log(len(tracks))
+    context[Context.last_track_plays] = np.log1p(plays[tracks[-1]])
+    context[Context.profile_tracks] = np.log1p(len(known))
+    context[Context.on_repeat] = len(tracks) > 1 and tracks[-1] == tracks[-2]
     return context

@@ -4,17 +4,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from seqrec_model.arrays import Array, grouping, spans
-from seqrec_model.blend.neighbours import AHEAD, COUNT_OF, NEXT, Neighbours
+from seqrec_model.blend.names import FromHabits
+from seqrec_model.data.neighbours import AHEAD, COUNT_OF, NEXT, Neighbours
+from seqrec_model.data.sessions import Sessions
 from seqrec_model.evaluation.metrics import K
-from seqrec_model.model import Model, Query
-from seqrec_model.sessions import Sessions
+from seqrec_model.inference.bundle import Bundle, Query
+from seqrec_model.runtime.arrays import Array, grouping, spans
 
 System = Callable[[Query], Array]
 """Returns its best tracks in order: at least K of them, where there are so many."""
 
 
-def baselines(model: Model, past: Sessions | None) -> dict[str, System]:
+def baselines(model: Bundle, past: Sessions | None) -> dict[str, System]:
     """`past` has the sessions for the kNN to search, as catalogue indices."""
     popular, neighbours = model.counts.popular[:K], model.neighbours
 
@@ -37,7 +38,9 @@ def baselines(model: Model, past: Sessions | None) -> dict[str, System]:
     if past is not None:
         knn = SessionKnn(past, len(model.catalogue))
         systems["session_knn"] = lambda query: ranked(*knn.scores(query.tracks))
-    systems["own_most_played"] = lambda q: ranked(q.history.tracks, q.history.habits[:, 0])
+    systems["own_most_played"] = lambda query: ranked(
+        query.history.tracks, query.history.habits[:, FromHabits.positive]
+    )
     return systems
 
 

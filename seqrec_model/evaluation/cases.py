@@ -1,19 +1,17 @@
 """A case is a play to predict from those before it in its session."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from seqrec_model.arrays import Array, offsets_of
-from seqrec_model.feedback import is_positive
-from seqrec_model.model import Model, Query
-from seqrec_model.sessions import Sessions
-from seqrec_model.vocabulary import UNKNOWN
-
-ProfileLookup = Callable[[str], dict[str, Any] | None]
+from seqrec_model.data.feedback import is_positive
+from seqrec_model.data.sessions import Sessions
+from seqrec_model.data.vocabulary import UNKNOWN
+from seqrec_model.inference.bundle import Bundle, ProfileLookup, Query
+from seqrec_model.runtime.arrays import Array, offsets_of
 
 
 class Case(NamedTuple):
@@ -41,7 +39,7 @@ class Holdout:
         count = np.searchsorted(offsets_of(self.sessions.lengths[order] - 1), cases)
         return self._take(np.sort(order[:count])), self._take(np.sort(order[count:]))
 
-    def cases(self, model: Model, profiles: ProfileLookup) -> Iterator[Case]:
+    def cases(self, model: Bundle, profiles: ProfileLookup) -> Iterator[Case]:
         history = lru_cache(maxsize=1)(lambda listener: model.history(profiles(listener)))
         tracks, feedback = model.known(self.sessions.tracks), self.sessions.feedback
         rows, positive = (

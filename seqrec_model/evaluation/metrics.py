@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seqrec_model.arrays import Array
+from seqrec_model.runtime.arrays import Array
 
 K = 20
 Z_95 = 1.96

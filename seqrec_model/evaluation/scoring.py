@@ -6,25 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqrec_model.arrays import Array
 from seqrec_model.blend.evidence import NO_HISTORY
-from seqrec_model.choosing import Filter, choose
+from seqrec_model.data.vocabulary import UNKNOWN
 from seqrec_model.evaluation.baselines import System
 from seqrec_model.evaluation.cases import Case
 from seqrec_model.evaluation.metrics import K, rank_of, summarise
-from seqrec_model.evaluation.workers import in_processes
-from seqrec_model.model import NOTHING, Model
-from seqrec_model.vocabulary import UNKNOWN
+from seqrec_model.inference.bundle import NOTHING, Bundle
+from seqrec_model.inference.decoding import Constraints, top_k
+from seqrec_model.runtime.arrays import Array
+from seqrec_model.runtime.workers import in_processes
 
 HEAD_SHARE = 0.5
 """The head is the most popular tracks that together have this share of positive plays."""
 
 
-def systems_of(model: Model) -> dict[str, System]:
+def systems_of(model: Bundle) -> dict[str, System]:
     """The model's ways of answering, through the same code as a request."""
 
-    def answering(variant: Model) -> System:
-        return lambda query: choose(variant, query, K, Filter()).tracks
+    def answering(variant: Bundle) -> System:
+        return lambda query: top_k(variant, query, K, Constraints()).tracks
 
     systems = {"network": answering(replace(model, ranker=None))}
     if model.ranker is not None:
@@ -64,7 +64,7 @@ class _Outcome(NamedTuple):
 
 
 def score(
-    model: Model, systems: dict[str, System], cases: Iterable[Case], *, likelihood: bool = True
+    model: Bundle, systems: dict[str, System], cases: Iterable[Case], *, likelihood: bool = True
 ) -> Scores:
     """Without `likelihood`, the scores have no `log_probs`."""
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from seqrec_model.folders import HEADER, load_folder, save_folder
-from seqrec_model.training.team import Team
+from seqrec_model.data.folders import HEADER, load_folder, save_folder
+from seqrec_model.training.distributed import World
 
 
 @dataclass
@@ -30,22 +30,22 @@ class Progress:
 
 @dataclass(frozen=True)
 class Checkpoints:
-    """Only the leader touches the folder, so nodes need no shared disk."""
+    """Only rank 0 touches the folder, so nodes need no shared disk."""
 
     folder: Path
-    team: Team
+    world: World
 
     def progress(self) -> Progress:
         latest = Progress()
-        if self.team.leads and (whole := sorted(self.folder.glob(f"*/{HEADER}"))):
+        if self.world.is_main and (whole := sorted(self.folder.glob(f"*/{HEADER}"))):
             latest = Progress(**load_folder(whole[-1].parent)[1]["progress"])
-        return self.team.leaders(latest)
+        return self.world.broadcast_object(latest)
 
     def save(self, progress: Progress, tensors: dict[str, Tensor], *, best: bool = False) -> None:
         progress.checkpoint += 1
         if best:
             progress.best_checkpoint = progress.checkpoint
-        if not self.team.leads:
+        if not self.world.is_main:
             return
         save_folder(self._path(progress.checkpoint), tensors, progress=asdict(progress))
         keep = {self._path(progress.checkpoint), self._path(progress.best_checkpoint)}
@@ -53,12 +53,12 @@ class Checkpoints:
             shutil.rmtree(old)
 
     def restore(self, number: int, tensors: dict[str, Tensor]) -> None:
-        """Overwrite the tensors, in every process, from one of the leader's checkpoints."""
-        if self.team.leads:
+        """Overwrite the tensors, in every process, from one of rank 0's checkpoints."""
+        if self.world.is_main:
             arrays, _ = load_folder(self._path(number))
             for name, tensor in tensors.items():
                 tensor.copy_(torch.from_numpy(arrays.pop(name)))
-        self.team.follow(tensors.values())
+        self.world.broadcast(tensors.values())
 
     def _path(self, number: int) -> Path:
         return self.folder / f"{number:08d}"

@@ -15,28 +15,28 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from seqrec_model.arrays import Array
+from seqrec_model.data.sessions import Sessions
+from seqrec_model.data.vocabulary import Vocabulary
 from seqrec_model.errors import SeqrecError
-from seqrec_model.folders import learnt, save_network
-from seqrec_model.growth import grow
-from seqrec_model.memory import return_freed_memory
-from seqrec_model.network import Network
-from seqrec_model.sessions import Sessions
+from seqrec_model.network.growth import grow
+from seqrec_model.network.network import Network
+from seqrec_model.network.storage import learnt, save_network
+from seqrec_model.runtime.arrays import Array
+from seqrec_model.runtime.memory import return_freed_memory
+from seqrec_model.runtime.threads import at_most_threads
 from seqrec_model.settings import FitSettings
-from seqrec_model.threads import at_most_threads
 from seqrec_model.training.checkpoints import Checkpoints, Progress
+from seqrec_model.training.distributed import CPU, World
 from seqrec_model.training.optimizer import Optimizer
 from seqrec_model.training.step import Batch, prepare, take_step
 from seqrec_model.training.stream import Source
-from seqrec_model.training.team import CPU, Team
 from seqrec_model.training.validation import validate
-from seqrec_model.vocabulary import Vocabulary
 
 log = logging.getLogger("seqrec")
 CHECK_EVERY = 200
 """Steps between looks at the loss, each of which makes the host wait for a GPU."""
 LOADERS = 6
-EVENTS_PER_THREAD = 768
+TARGETS_PER_THREAD = 768
 WATCHED = "holdout_ndcg_20"
 SHOWN = ("positive_loss", "negative_loss", WATCHED)
 
@@ -52,55 +52,57 @@ class Data:
 
 
 def fit(
-    network: Network, data: Data, settings: FitSettings, team: Team, folder: Path, *, warm: bool
+    network: Network, data: Data, settings: FitSettings, world: World, folder: Path, *, warm: bool
 ) -> Progress:
     """Write `networks/final` and, unless `warm`, `networks/holdout`, which has not seen that.
 
     Called again on the same folder, it goes on from the last checkpoint.
     """
-    checkpoints = Checkpoints(folder / "checkpoints", team)
+    checkpoints = Checkpoints(folder / "checkpoints", world)
     progress = checkpoints.progress()
-    if progress.checkpoint and team.leads:
+    if progress.checkpoint and world.is_main:
         log.info("Resuming at epoch %d, step %d", len(progress.curves) + 1, progress.step)
     resumes_fresh = progress.older_epochs is not None
     if not warm and not resumes_fresh:
         for table in network.tables.values():  # mapped from files, they are slower to change
             table.weight = torch.from_numpy(table.weight.numpy().copy())
-        _fit_older(Trainer(network, settings, team, checkpoints, progress), data)
+        _fit_older(Trainer(network, settings, world, checkpoints, progress), data)
         network.move(CPU)
-        if team.leads:
+        if world.is_main:
             save_network(network, folder / "networks" / "holdout")
     if progress.older_epochs is None:
         progress.older_epochs = len(progress.curves)
 
     fresh = data.fresh.buffers(data.vocabulary, np.random.default_rng(settings.seed))
     network = grow(network, data.vocabulary, data.popularity, fresh, settings.seed)
-    trainer = Trainer(network, settings, team, checkpoints, progress)
+    trainer = Trainer(network, settings, world, checkpoints, progress)
     if resumes_fresh:
         checkpoints.restore(progress.checkpoint, trainer.tensors)
     while data.fresh.plays and len(progress.curves) < progress.older_epochs + settings.fresh_epochs:
-        replay = data.older.sample(settings.replay * data.fresh.plays, trainer.rng("replay"))
+        replay = data.older.subsample(settings.replay * data.fresh.plays, trainer.rng("replay"))
         trainer.finish_pass(trainer.run_pass(data.fresh + replay, "newest plays"))
         trainer.save_if_due()
-    if team.leads:
+    if world.is_main:
         save_network(network, folder / "networks" / "final")
     return progress
 
 
-def batch_events(plays: int, team: Team) -> int:
+def batch_targets(plays: int, world: World) -> int:
     """Small data gets small batches, so that a pass still has some hundreds of steps."""
     on_cpu = 2048 if plays < 4_000_000 else 4096  # faster, where there are steps to spare
-    largest = 32_768 * team.size if team.device.type == "cuda" else on_cpu
+    largest = 32_768 * world.size if world.device.type == "cuda" else on_cpu
     return min(max(plays // 300, 256), largest)
 
 
 def _fit_older(trainer: "Trainer", data: Data) -> None:
-    progress, settings, team = trainer.progress, trainer.settings, trainer.team
+    progress, settings, world = trainer.progress, trainer.settings, trainer.world
     if progress.checkpoint:
         trainer.checkpoints.restore(progress.checkpoint, trainer.tensors)
     while len(progress.curves) < min(settings.epochs, progress.best_epoch + settings.patience):
         curve = trainer.run_pass(data.older, "older plays")
-        curve |= team.leaders(validate(trainer.network, data.fresh) if team.leads else {})
+        curve |= world.broadcast_object(
+            validate(trainer.network, data.fresh) if world.is_main else {}
+        )
         best = WATCHED not in curve or all(curve[WATCHED] > c[WATCHED] for c in progress.curves)
         if best:
             progress.best_epoch = len(progress.curves) + 1
@@ -117,13 +119,13 @@ class Trainer:
         self,
         network: Network,
         settings: FitSettings,
-        team: Team,
+        world: World,
         checkpoints: Checkpoints,
         progress: Progress,
     ) -> None:
-        network.move(team.device)
+        network.move(world.device)
         return_freed_memory()  # the tables from before growing or moving
-        self.network, self.settings, self.team = network, settings, team
+        self.network, self.settings, self.world = network, settings, world
         self.checkpoints, self.progress = checkpoints, progress
         self.optimizer, self.saved_at = Optimizer(network, settings), time.monotonic()
 
@@ -137,16 +139,16 @@ class Trainer:
         return np.random.default_rng(place)
 
     def run_pass(self, source: Source, name: str) -> dict[str, float]:
-        progress, team = self.progress, self.team
+        progress, world = self.progress, self.world
         label = f"Epoch {len(progress.curves) + 1} ({name})"
-        totals = torch.tensor(progress.totals, dtype=torch.float64, device=team.device)
+        totals = torch.tensor(progress.totals, dtype=torch.float64, device=world.device)
         clock = time.monotonic()
-        hidden = None if team.leads else True  # None: shown on a terminal only
-        events = self.settings.batch_events or batch_events(source.plays, team)
+        hidden = None if world.is_main else True  # None: shown on a terminal only
+        targets = self.settings.batch_events or batch_targets(source.plays, world)
         bar = tqdm(desc=label, total=source.plays, unit_scale=True, leave=False, disable=hidden)
-        with bar, at_most_threads(events // team.size // EVENTS_PER_THREAD):
-            for batch in self._batches(source, events):
-                totals += take_step(self.network, self.optimizer, batch, self.settings, team)
+        with bar, at_most_threads(targets // world.size // TARGETS_PER_THREAD):
+            for batch in self._batches(source, targets):
+                totals += take_step(self.network, self.optimizer, batch, self.settings, world)
                 progress.step += 1
                 progress.events += batch.targets
                 bar.update(batch.targets)
@@ -162,7 +164,7 @@ class Trainer:
         progress = self.progress
         progress.curves.append(curve)
         progress.step, progress.totals = 0, Progress().totals
-        if self.team.leads:
+        if self.world.is_main:
             losses = ", ".join(f"{key} {curve[key]:.3f}" for key in SHOWN if key in curve)
             speed = progress.events / progress.seconds
             log.info("Epoch %d: %s; %s events/s", len(progress.curves), losses, f"{speed:,.0f}")
@@ -188,15 +190,15 @@ class Trainer:
         self.progress.seconds += now - since
         return now
 
-    def _batches(self, source: Source, events: int) -> Iterator[Batch]:
-        stream = source.batches(self.network.vocabulary, events, self.rng("order"))
+    def _batches(self, source: Source, targets: int) -> Iterator[Batch]:
+        stream = source.batches(self.network.vocabulary, targets, self.rng("order"))
         steps = islice(enumerate(stream), self.progress.step, None)
 
         def build(step: int, sessions: Sessions) -> Batch:
             rng = self.rng("step", step)
-            return prepare(self.network, sessions, self.settings, self.team, rng)
+            return prepare(self.network, sessions, self.settings, self.world, rng)
 
-        if self.team.device.type == "cpu":  # loader threads would only take cores from the step
+        if self.world.device.type == "cpu":  # loader threads would only take cores from the step
             return (build(*step) for step in steps)
         return _ahead(build, steps)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from seqrec_model.network import Network
+from seqrec_model.network.network import Network
 from seqrec_model.settings import FitSettings
 
 PRIOR_SQUARES = 0.01

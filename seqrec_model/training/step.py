@@ -10,16 +10,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from seqrec_model.arrays import Array
-from seqrec_model.feedback import is_positive
-from seqrec_model.loss import two_part_loss
-from seqrec_model.network import Network
-from seqrec_model.repeats import mixture
-from seqrec_model.rows import Part, RowUses
-from seqrec_model.sessions import Sessions
+from seqrec_model.data.feedback import is_positive
+from seqrec_model.data.sessions import Sessions
+from seqrec_model.network.network import Network
+from seqrec_model.network.repeats import mixture
+from seqrec_model.network.rows import Part, RowUses
+from seqrec_model.runtime.arrays import Array
 from seqrec_model.settings import FitSettings
+from seqrec_model.training.distributed import World, lay_out, precision
+from seqrec_model.training.loss import two_part_loss
 from seqrec_model.training.optimizer import Optimizer
-from seqrec_model.training.team import Team, lay_out, precision
 
 SKIP_CREDIT = 0.3
 """How much a skipped track still counts as something that this listener might be playing."""
@@ -51,7 +51,7 @@ def prepare(
     network: Network,
     sessions: Sessions,
     settings: FitSettings,
-    team: Team,
+    world: World,
     rng: np.random.Generator,
 ) -> Batch:
     """Build this process's share of a batch. Every process must pass the same `rng`."""
@@ -59,7 +59,7 @@ def prepare(
     inputs, is_target = tracks[:, :-1], real[:, 1:].copy()
     if settings.loss_steps == "last":
         is_target[:, :-1] &= ~real[:, 2:]
-    first, end = (len(sessions) * rank // team.size for rank in (team.rank, team.rank + 1))
+    first, end = (len(sessions) * rank // world.size for rank in (world.rank, world.rank + 1))
     mine, model = slice(first, max(end, first + 1)), network.settings
     positive = is_positive(feedback[mine, 1:][is_target[mine]])
     earlier = int(is_target[:first].sum())
@@ -83,17 +83,17 @@ def prepare(
         int(is_target.sum()),
         first == end,
     )
-    moved: Batch = batch if team.device.type == "cpu" else _send(batch, team.device)
+    moved: Batch = batch if world.device.type == "cpu" else _send(batch, world.device)
     return moved
 
 
 def take_step(
-    network: Network, optimizer: Optimizer, batch: Batch, settings: FitSettings, team: Team
+    network: Network, optimizer: Optimizer, batch: Batch, settings: FitSettings, world: World
 ) -> Tensor:
     """Learn from a batch. Return [2, 2]: the two summed losses and their counts of targets."""
     embedded = F.embedding(batch.tracks, network.embedding.weight).requires_grad_()
-    bf16 = precision(settings, team.device) == "bf16"
-    with torch.autocast(team.device.type, torch.bfloat16, enabled=bf16):
+    bf16 = precision(settings, world.device) == "bf16"
+    with torch.autocast(world.device.type, torch.bfloat16, enabled=bf16):
         inputs = embedded.bfloat16() if bf16 else embedded
         states, _ = network.encoder(inputs, batch.feedback, batch.masks)
     hidden = states.flatten(0, 1).index_select(0, batch.places).float()
@@ -118,11 +118,11 @@ def take_step(
     widths = (table.weight.shape[1] for table in network.tables.values())
     as_rows = sum(len(touched) * width for touched, width in zip(rows, widths, strict=True))
     # The rows' gradients can be made before the exchange or after it, whichever sends less.
-    if team.size > 1 and as_rows < sum(part.shape.numel() for part in parts):
+    if world.size > 1 and as_rows < sum(part.shape.numel() for part in parts):
         mine = _by_row(network, batch, *lay_out(parts)[1])
-        totals, layers, *tables = team.add_up([*small, *map(Part, mine)], idle=batch.idle)
+        totals, layers, *tables = world.all_reduce([*small, *map(Part, mine)], idle=batch.idle)
     else:
-        totals, layers, *wholes = team.add_up([*small, *parts], idle=batch.idle)
+        totals, layers, *wholes = world.all_reduce([*small, *parts], idle=batch.idle)
         tables = _by_row(network, batch, *wholes)
     optimizer.update(layers, rows, tables, batch.targets)
     return totals

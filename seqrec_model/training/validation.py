@@ -8,11 +8,11 @@ import copy
 
 import numpy as np
 
+from seqrec_model.data.feedback import is_positive
 from seqrec_model.evaluation.metrics import K, per_case, rank_of
-from seqrec_model.feedback import is_positive
-from seqrec_model.network import Network
+from seqrec_model.network.network import Network
+from seqrec_model.training.distributed import CPU
 from seqrec_model.training.stream import Source
-from seqrec_model.training.team import CPU
 
 PLAYS, CASES = 40_000, 6000
 
@@ -20,7 +20,7 @@ PLAYS, CASES = 40_000, 6000
 def validate(network: Network, holdout: Source) -> dict[str, float]:
     """Score a fixed sample of the holdout's positive plays of known tracks, if there are any."""
     rng = np.random.default_rng(0)
-    sessions = next(holdout.sample(PLAYS, rng).buffers(network.vocabulary, rng), None)
+    sessions = next(holdout.subsample(PLAYS, rng).buffers(network.vocabulary, rng), None)
     if sessions is None:
         return {}
     is_case = is_positive(sessions.feedback)

@@ -6,7 +6,7 @@ level, so untagged tracks are reached like any other.
 
 import numpy as np
 
-from seqrec_model.arrays import Array, grouping, run_offsets, run_starts
+from seqrec_model.runtime.arrays import Array, grouping, run_offsets, run_starts
 from seqrec_model.tree.huffman import huffman_children
 from seqrec_model.tree.structure import Tree, assemble
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seqrec_model.arrays import Array, compiled, grouping
+from seqrec_model.runtime.arrays import Array, compiled, grouping
 from seqrec_model.tree.structure import Tree, assemble
 
 GONE = np.iinfo(np.int32).min

@@ -6,10 +6,10 @@ the size 2^-length and split top down, by similarity, into halves of exactly equ
 
 import numpy as np
 
-from seqrec_model.arrays import Array, compiled
+from seqrec_model.runtime.arrays import Array, compiled
 from seqrec_model.tree.structure import Tree, assemble
 
-SAMPLE = 512
+FITTED_TRACKS = 512
 """A split's direction is fitted on at most this many of its tracks."""
 ROUNDS = 6
 
@@ -81,7 +81,7 @@ def _split_all(tracks: Array, sizes: Array, vectors: Array) -> Array:
 @compiled
 def _positions(members: Array, sizes: Array, vectors: Array) -> Array:
     """Project tracks on the direction in which they differ most, found by power iteration."""
-    width, stride = vectors.shape[1], 1 + len(members) // SAMPLE
+    width, stride = vectors.shape[1], 1 + len(members) // FITTED_TRACKS
     mean, direction = np.zeros(width, np.float32), np.zeros(width, np.float32)
     total = 0.0
     for place in range(0, len(members), stride):

@@ -4,13 +4,13 @@ import heapq
 
 import numpy as np
 
-from seqrec_model.arrays import Array, compiled
-from seqrec_model.tree.structure import NO_TURN
+from seqrec_model.runtime.arrays import Array, compiled
+from seqrec_model.tree.structure import NO_BRANCH
 
 
 @compiled
-def _turn_costs(weight: Array, bias: Array, node: int, hidden: Array) -> tuple[float, float]:
-    """Return -log P of turning left, and of turning right."""
+def _branch_costs(weight: Array, bias: Array, node: int, hidden: Array) -> tuple[float, float]:
+    """Return -log P of the left branch, and of the right."""
     total = bias[node]
     for column in range(len(hidden)):
         total += weight[node, column] * hidden[column]
@@ -32,7 +32,7 @@ def best_first(
     while found < k:
         cost, child = heapq.heappop(heap)
         while child >= 0:
-            left, right = _turn_costs(weight, bias, child, hidden)
+            left, right = _branch_costs(weight, bias, child, hidden)
             side = 1 if right < left else 0
             heapq.heappush(heap, (cost + max(left, right), children[child, 1 - side] + 0))
             cost, child = cost + min(left, right), children[child, side] + 0
@@ -45,23 +45,26 @@ def best_first(
 
 @compiled
 def path_log_probs(
-    node_turn: Array, last_turns: Array, weight: Array, bias: Array, hidden: Array
+    node_branch: Array, last_branches: Array, weight: Array, bias: Array, hidden: Array
 ) -> Array:
-    """Sum the turns to each leaf. Paths share their upper nodes, so recent ones are remembered."""
+    """Sum the branches to each leaf. Paths share upper nodes, so recent ones are remembered."""
     slots = 2048
-    seen, seen_cost = np.full(slots, NO_TURN - 1), np.empty(slots)
-    log_probs, path = np.empty(len(last_turns)), [0]
-    for place in range(len(last_turns)):
-        turn = last_turns[place] + 0
+    seen, seen_cost = np.full(slots, NO_BRANCH - 1), np.empty(slots)
+    log_probs, path = np.empty(len(last_branches)), [0]
+    for place in range(len(last_branches)):
+        branch = last_branches[place] + 0
         path.clear()
-        while turn != NO_TURN and seen[turn % slots] != turn:
-            path.append(turn)
-            turn = node_turn[turn >> 1] + 0
-        cost = 0.0 if turn == NO_TURN else seen_cost[turn % slots]
+        while branch != NO_BRANCH and seen[branch % slots] != branch:
+            path.append(branch)
+            branch = node_branch[branch >> 1] + 0
+        cost = 0.0 if branch == NO_BRANCH else seen_cost[branch % slots]
         while path:
-            turn = path.pop()
-            left, right = _turn_costs(weight, bias, turn >> 1, hidden)
-            seen[turn % slots], seen_cost[turn % slots] = turn, cost + (right if turn & 1 else left)
-            cost = seen_cost[turn % slots]
+            branch = path.pop()
+            left, right = _branch_costs(weight, bias, branch >> 1, hidden)
+            seen[branch % slots], seen_cost[branch % slots] = (
+                branch,
+                cost + (right if branch & 1 else left),
+            )
+            cost = seen_cost[branch % slots]
         log_probs[place] = -cost
     return log_probs

@@ -1,32 +1,38 @@
 """A binary tree in arrays.
 
 V tracks are the leaves of V - 1 nodes. A *child* is a node's index, or `~track` for a leaf. A
-*turn* is `2 * node + side`. Node 0 is the root, and every node comes before those below it.
+*branch* is `2 * node + side`. Node 0 is the root, and every node comes before those below it.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from seqrec_model.arrays import Array, compiled
+from seqrec_model.data.folders import stored_as
+from seqrec_model.runtime.arrays import Array, compiled
 
-NO_TURN = -1
+NO_BRANCH = -1
 
 
 @dataclass(frozen=True, eq=False)
 class Tree:
     children: Array
     """[V - 1, 2]"""
-    node_turn: Array
-    """[V - 1] The turn that leads to each node."""
-    leaf_turn: Array
-    """[V] The turn that leads to each track."""
+    node_branch: Array
+    """[V - 1] The branch that leads to each node."""
+    leaf_branch: Array
+    """[V] The branch that leads to each track."""
     depths: Array
-    """[V] Turns from the root to each track."""
+    """[V] Branches from the root to each track."""
+
+    FILES: ClassVar = stored_as(
+        "children", "depths", node_branch="node_turn", leaf_branch="leaf_turn"
+    )
 
     def paths(self, tracks: Array) -> Array:
-        """Return the turns from the root down to each track, end to end."""
-        return _walk_up(self.node_turn, self.leaf_turn[tracks], np.cumsum(self.depths[tracks]))
+        """Return the branches from the root down to each track, end to end."""
+        return _walk_up(self.node_branch, self.leaf_branch[tracks], np.cumsum(self.depths[tracks]))
 
     def mean_depth(self, weights: Array) -> float:
         return float(np.average(self.depths, weights=weights))
@@ -41,35 +47,35 @@ def assemble(children: Array, root: int, tracks: int) -> tuple[Tree, Array]:
 @compiled
 def _number(children: Array, root: int, tracks: int) -> tuple[Array, Array, Array, Array, Array]:
     numbered = np.empty((tracks - 1, 2), np.int32)
-    node_turn, origin = np.empty(tracks - 1, np.int32), np.empty(tracks - 1, np.int32)
-    leaf_turn, depths = np.empty(tracks, np.int32), np.empty(tracks, np.int32)
-    stack, node = [(root, NO_TURN, 0)], 0
+    node_branch, origin = np.empty(tracks - 1, np.int32), np.empty(tracks - 1, np.int32)
+    leaf_branch, depths = np.empty(tracks, np.int32), np.empty(tracks, np.int32)
+    stack, node = [(root, NO_BRANCH, 0)], 0
     while stack:
-        child, turn, depth = stack.pop()
-        if turn != NO_TURN:
-            numbered[turn >> 1, turn & 1] = child if child < 0 else node
+        child, branch, depth = stack.pop()
+        if branch != NO_BRANCH:
+            numbered[branch >> 1, branch & 1] = child if child < 0 else node
         if child < 0:
-            leaf_turn[~child], depths[~child] = turn, depth
+            leaf_branch[~child], depths[~child] = branch, depth
             continue
-        node_turn[node], origin[node] = turn, child
+        node_branch[node], origin[node] = branch, child
         stack.append((children[child, 1] + 0, 2 * node + 1, depth + 1))
         stack.append((children[child, 0] + 0, 2 * node, depth + 1))
         node += 1
-    return numbered, node_turn, leaf_turn, depths, origin
+    return numbered, node_branch, leaf_branch, depths, origin
 
 
 @compiled
-def _walk_up(node_turn: Array, turns_now: Array, ends: Array) -> Array:
+def _walk_up(node_branch: Array, branches_now: Array, ends: Array) -> Array:
     """Take one step of every path at a time, so that their waits for memory overlap."""
-    turns, walking = np.empty(ends[-1] if len(ends) else 0, np.int32), len(ends)
+    branches, walking = np.empty(ends[-1] if len(ends) else 0, np.int32), len(ends)
     while walking:
         still = 0
         for path in range(walking):
-            turn, end = turns_now[path], ends[path] - 1
-            turns[end], turns_now[still], ends[still] = turn, node_turn[turn >> 1], end
-            still += turn > 1  # the root's turns are 0 and 1
+            branch, end = branches_now[path], ends[path] - 1
+            branches[end], branches_now[still], ends[still] = branch, node_branch[branch >> 1], end
+            still += branch > 1  # the root's branches are 0 and 1
         walking = still
-    return turns
+    return branches
 
 
 @compiled

@@ -15,8 +15,8 @@ import psutil
 import torch
 
 import seqrec
-from seqrec_jobs.config import load_config
-from seqrec_jobs.training.registry import Registry
+from seqrec_jobs.config.loading import load_config
+from seqrec_jobs.registry.client import Registry
 from tests import running
 from tests.benchmarks.measuring import measured, report, seconds
 from tests.benchmarks.nightly import SIZES, home_of

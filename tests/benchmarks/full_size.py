@@ -8,7 +8,7 @@ import shutil
 import sys
 import time
 
-from seqrec_jobs.stages import STAGES
+from seqrec_jobs.config.stages import STAGES
 from tests import running
 from tests.benchmarks.measuring import WORK, generated, measured, report
 

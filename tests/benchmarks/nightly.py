@@ -6,7 +6,7 @@ Arguments: the names in SIZES.
 import shutil
 import sys
 
-from seqrec_jobs.stages import STAGES
+from seqrec_jobs.config.stages import STAGES
 from tests.benchmarks.measuring import WORK, generated, measured_seqrec, report
 
 SIZES = {"small": (300_000, 20_000), "large": (20_000_000, 1_500_000)}

@@ -13,8 +13,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from seqrec_jobs.config.input import InputSettings
 from seqrec_jobs.reading.plays import read_plays
-from seqrec_jobs.reading.settings import InputSettings
 from seqrec_jobs.reading.sources import stat_file
 from seqrec_jobs.reading.tables import connect
 

@@ -49,27 +49,28 @@ def floor(logs):
 
 def ours(logs):
     """`ingest`, `sessionize`, and the stitching and filtering with which `dataset` begins."""
-    from seqrec_jobs.config import load_config
-    from seqrec_jobs.etl.cluster import Cluster
-    from seqrec_jobs.etl.sessionize import FILE
-    from seqrec_jobs.pipeline import run_stage
-    from seqrec_jobs.runs import Run
+    from seqrec_jobs.config.loading import load_config
+    from seqrec_jobs.spark.cluster import Cluster
+    from seqrec_jobs.stages.pipeline import run_stage
+    from seqrec_jobs.storage.facts import DayFacts
+    from seqrec_jobs.storage.pieces import DAY_FILE
+    from seqrec_jobs.storage.runs import Run
     from tests.benchmarks.sessionizing import fates  # by its name, so that Spark's workers find it
 
     with tempfile.TemporaryDirectory() as home:
         run = Run(load_config(home, None, [f"input.path={logs}"]), date(2024, 4, 1))
         run_stage(run, "ingest")
         days = [
-            run.store.get("sessionize", key).file(FILE)
-            for key in run_stage(run, "sessionize")["days"].values()
+            run.store.get(DayFacts, key).file(DAY_FILE)
+            for key in run_stage(run, "sessionize").days.values()
         ]
         return sum(Cluster(run.settings).map("Filter", partial(fates, days), range(8)), Counter())
 
 
 def fates(days, part):
-    from seqrec_jobs.etl import sessions
-    from seqrec_jobs.etl.sessionize import read_listeners
-    from seqrec_jobs.settings import FilterSettings
+    from seqrec_jobs.config.settings import FilterSettings
+    from seqrec_jobs.storage.pieces import read_listeners
+    from seqrec_jobs.transforms import sessions
 
     plays = sessions.stitch([read_listeners(day, part, 8) for day in days], 1_800_000)
     reasons = sessions.drop_reasons(

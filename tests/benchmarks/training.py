@@ -20,21 +20,21 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from seqrec_model.arrays import offsets_of
-from seqrec_model.folders import save_network
-from seqrec_model.memory import reuse_freed_memory
-from seqrec_model.sessions import Sessions
+from seqrec_model.data.sessions import Sessions
+from seqrec_model.network.start import starting_network
+from seqrec_model.network.storage import save_network
+from seqrec_model.runtime.arrays import offsets_of
+from seqrec_model.runtime.memory import reuse_freed_memory
 from seqrec_model.settings import FitSettings, ModelSettings
-from seqrec_model.start import starting_network
 from seqrec_model.training.checkpoints import Checkpoints, Progress
-from seqrec_model.training.fit import Trainer, batch_events
-from seqrec_model.training.job import Job, Layout, launch
+from seqrec_model.training.distributed import World, device_type, precision
+from seqrec_model.training.fit import Trainer, batch_targets
+from seqrec_model.training.launch import Job, Topology, launch
 from seqrec_model.training.stream import Source
-from seqrec_model.training.team import Team, device_type, precision
 from tests.model import making
 
 DEVICE = torch.device(device_type(FitSettings()))
-SETTINGS = FitSettings(batch_events=batch_events(20_000_000, Team(DEVICE)))
+SETTINGS = FitSettings(batch_targets=batch_targets(20_000_000, World(DEVICE)))
 """The defaults for 20M plays. On a CPU that is the textbook's batch, and fewer plays are timed."""
 PLAYS = 50_000_000 if DEVICE.type == "cuda" else 1_500_000
 WIDTH, BATCH, STEPS, NEGATIVES = 128, 256, 16, 2048
@@ -114,7 +114,7 @@ def plain_baselines(tracks):
 def ceiling():
     """Events per second if the LSTM's arithmetic ran as fast as one large matrix product."""
     dtype = torch.bfloat16 if precision(SETTINGS, DEVICE) == "bf16" else torch.float32
-    rows = SETTINGS.batch_events
+    rows = SETTINGS.batch_targets
     inputs, gates = (
         torch.randn(n, 2 * WIDTH, device=DEVICE, dtype=dtype) for n in (rows, 4 * WIDTH)
     )
@@ -156,9 +156,11 @@ def prepared(tracks, folder):
 
 
 def one_pass(network, path, settings, plays):
-    team, source = Team(DEVICE), Source.open([path], network.vocabulary)
-    trainer = Trainer(network, settings, team, Checkpoints(path.parent / "saved", team), Progress())
-    trainer.run_pass(source.sample(plays, np.random.default_rng(0)), "benchmark")
+    world, source = World(DEVICE), Source.open([path], network.vocabulary)
+    trainer = Trainer(
+        network, settings, world, Checkpoints(path.parent / "saved", world), Progress()
+    )
+    trainer.run_pass(source.subsample(plays, np.random.default_rng(0)), "benchmark")
     return trainer.progress
 
 
@@ -176,13 +178,13 @@ def ranks(network, path):
     threads, speeds = torch.get_num_threads(), []
     for processes in (1, 2):
         torch.set_num_threads(processes)  # shared out among the processes
-        done = launch(job, Layout(processes), path.parent / f"ranks-{processes}")
-        speeds.append(done["events"] / done["seconds"])
+        done = launch(job, Topology(processes), path.parent / f"ranks-{processes}")
+        speeds.append(done.progress.events / done.progress.seconds)
     torch.set_num_threads(threads)
     print(
         f"  one rank {speeds[0]:,.0f}, two {speeds[1]:,.0f} events/s: {speeds[1] / speeds[0]:.2f}x"
     )
-    print(f"  {done['bytes_exchanged'] / done['events']:,.0f} bytes exchanged per event")
+    print(f"  {done.bytes_exchanged / done.progress.events:,.0f} bytes exchanged per event")
 
 
 def main():

@@ -12,7 +12,7 @@ from tests.dags.runs import run_of
 def request(run, **answers):
     params = ParamsDict(form.fields())
     params.update(answers)
-    return form.Request.of({"dag_run": run, "params": params.validate()})
+    return form.RunForm.of({"dag_run": run, "params": params.validate()})
 
 
 @pytest.mark.parametrize(
@@ -45,8 +45,9 @@ def test_an_override_is_one_argument_whatever_it_holds():
 
 @pytest.mark.parametrize("key", ["train.nodes", "storage.root", "spark.master", "publish.path"])
 def test_one_run_cannot_move_the_pipeline(key):
-    with pytest.raises(AirflowFailException, match=f"cannot change {key}"):
-        request(run_of("manual"), overrides=[f" {key}=2"])
+    for spelling in (f" {key}", key.title()):
+        with pytest.raises(AirflowFailException, match=f"cannot change {key}"):
+            request(run_of("manual"), overrides=[f"{spelling}=2"])
 
 
 @pytest.mark.parametrize(

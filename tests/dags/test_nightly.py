@@ -10,7 +10,7 @@ from seqrec_dags import form
 from seqrec_dags.launch import command_line
 from seqrec_dags.nightly import nightly_dag
 from seqrec_jobs.cli.main import build_parser
-from seqrec_jobs.config import load_config
+from seqrec_model.errors import SeqrecError
 from tests.dags.runs import run_of
 
 EXAMPLES = Path(__file__).parents[2] / "infra" / "settings"
@@ -73,14 +73,19 @@ def test_every_task_launches_a_command_that_exists(cluster):
     context = {"dag_run": run_of(), "params": ParamsDict(form.fields()).validate() | answers}
     for task in cluster.tasks:
         if task.task_id != "take_turn":
-            line = command_line(task.deployment, task.command, context)
+            line = command_line(task.config, task.command, context)
             args = build_parser().parse_args([*line, *getattr(task, "options", ())])
             assert args.command.name == task.task_id.removesuffix("_1")
 
 
 @pytest.mark.parametrize("example", sorted(EXAMPLES.glob("*.toml")), ids=lambda path: path.stem)
-def test_example_settings_mean_the_same_to_the_dag_and_the_stages(example, tmp_path):
+def test_example_settings_make_a_dag_that_airflow_can_store(example, tmp_path):
     dag = nightly_dag(home=tmp_path, settings=example)
-    deployment, settings = dag.get_task("train").deployment, load_config(tmp_path, example).settings
-    assert (deployment.schedule, deployment.spark) == (settings.schedule, settings.spark)
     assert DagSerialization.from_dict(DagSerialization.to_dict(dag)).task_ids == dag.task_ids
+
+
+def test_the_dag_reads_settings_as_the_commands_do(dag_for):
+    dag = dag_for('[Publish]\nPath = "/out"\n[schedule]\nkeep-versions = 3')
+    assert {"publish", "prune"} <= set(dag.task_ids)
+    with pytest.raises(SeqrecError, match=r"Did you mean schedule\.retries"):
+        dag_for("[schedule]\nretry = 1")

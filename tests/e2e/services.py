@@ -18,7 +18,7 @@ import httpx
 import pyspark
 import pytest
 
-from seqrec_jobs.stack.server import LOOPBACK, Server, free_port, listening
+from seqrec_jobs.local.server import LOOPBACK, Server, free_port, listening
 
 
 def program(name, package, *folders):

@@ -13,9 +13,9 @@ import psutil
 import tomli_w
 from mlflow import MlflowClient
 
-from seqrec_jobs.config import load_config
-from seqrec_jobs.stack.airflow_api import DAG, Airflow
-from seqrec_jobs.stack.airflow_home import AirflowHome
+from seqrec_jobs.config.loading import load_config
+from seqrec_jobs.local.airflow_api import DAG, Airflow
+from seqrec_jobs.local.airflow_home import AirflowHome
 from tests import running
 
 SMALL = {

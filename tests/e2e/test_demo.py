@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from seqrec_jobs.stack.demo import MARKER
+from seqrec_jobs.local.demo import MARKER
 from tests.e2e.stack import listens, versions, write_settings
 from tests.running import seqrec
 

@@ -13,7 +13,6 @@ import pytest
 import seqrec
 from tests import running
 
-pytestmark = pytest.mark.slow
 SETTINGS = (
     "[input]\npath = '{}'\n[train]\nepochs = 3\nfresh_epochs = 1\n[model]\nhidden_size = 32\n"
 )
@@ -72,6 +71,7 @@ def test_each_stage_killed_mid_write_and_run_again_gives_the_clean_model(tmp_pat
     assert [v["version"] for v in running.seqrec("status", "--home", home)["versions"]] == [1]
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_make_one_clean_model(tmp_path, logs, clean):
     home = new_home(tmp_path, logs)
     runs = [subprocess.Popen(running.command("run", "--home", home, *NIGHT)) for _ in range(2)]
@@ -80,6 +80,7 @@ def test_two_runs_at_once_make_one_clean_model(tmp_path, logs, clean):
     assert [v["version"] for v in running.seqrec("status", "--home", home)["versions"]] == [1]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.geteuid() != 0, reason="mounting a small disk needs root")
 def test_a_full_disk_is_an_error_that_leaves_the_champion(tmp_path, logs, clean):
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", tmp_path], check=True)

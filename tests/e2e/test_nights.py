@@ -1,4 +1,4 @@
-"""Several nights in one home: warm starts, promotion, rollback, pruning. They run in order."""
+"""Several nights in one home: warm starts, promotion, rollback, pruning."""
 
 import shutil
 from dataclasses import replace
@@ -9,16 +9,25 @@ import pyarrow.parquet as pq
 import pytest
 
 import seqrec
-from seqrec_jobs.config import load_config
-from seqrec_jobs.etl.cluster import stop_spark
-from seqrec_jobs.leases import lease
-from seqrec_jobs.pipeline import run_stage, run_stages
-from seqrec_jobs.prune import prune
-from seqrec_jobs.runs import Options
-from seqrec_jobs.training.data_check import data_problems
-from seqrec_jobs.training.datasets import Dataset
+from seqrec_jobs.config.loading import load_config
+from seqrec_jobs.registry.client import Registry
+from seqrec_jobs.stages.data_check import data_problems
+from seqrec_jobs.stages.pipeline import run_stage, run_stages
+from seqrec_jobs.stages.prune import prune
+from seqrec_jobs.storage.datasets import Dataset
+from seqrec_jobs.storage.leases import lease
+from seqrec_jobs.storage.records import (
+    DatasetRecord,
+    EvaluateRecord,
+    IngestRecord,
+    PromoteRecord,
+    RegisterRecord,
+    SessionizeRecord,
+    TrainRecord,
+)
+from seqrec_jobs.storage.runs import Options
 from seqrec_model.errors import SeqrecError
-from tests import running
+from tests import homes, running
 
 WORSE = (
     "train.table_learning_rate=1e-9",
@@ -29,34 +38,43 @@ WORSE = (
 
 
 class Service:
-    def __init__(self, folder, logs):
-        self.home, self.plays = folder / "home", shutil.copytree(logs / "plays", folder / "plays")
-        self.home.mkdir()
-        (self.home / "seqrec.toml").write_text(
-            f"[input]\npath = '{self.plays}'\n[train]\nepochs = 2\nfresh_epochs = 1\n"
-            "[model]\nhidden_size = 32\n[promote]\nsample_share = 0.3\n"
-            "[dataset]\nholdout_share = 0.15\n"
-        )
-        self.runs = {}
+    """A home and its logs, in one folder."""
+
+    def __init__(self, folder):
+        self.folder, self.home, self.plays = folder, folder / "home", folder / "plays"
 
     def night(self, day, *overrides, last="promote", **options):
         config = load_config(self.home, None, overrides)
-        self.runs[day] = run_stages(config, date(2024, 3, day), Options(**options), last)
-        return self.runs[day]
+        return run_stages(config, date(2024, 3, day), Options(**options), last)
 
     def file(self, day):
         return self.plays / f"date=2024-03-{day:02}/part-0.parquet"
 
+    @property
+    def registry(self):
+        return Registry(load_config(self.home))
+
     def champion(self):
-        return next(iter(self.runs.values())).registry.get("champion").number
+        return self.registry.get("champion").number
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory, logs):
-    service = Service(tmp_path_factory.mktemp("service"), logs)
-    service.night(8)
-    yield service
-    stop_spark()
+def two_nights(tmp_path_factory, logs):
+    """A service after the nights of the 8th and 9th, and those runs. Do not change it."""
+    service = Service(tmp_path_factory.mktemp("service"))
+    shutil.copytree(logs / "plays", service.plays)
+    service.home.mkdir()
+    (service.home / "seqrec.toml").write_text(
+        f"[input]\npath = '{service.plays}'\n[train]\nepochs = 2\nfresh_epochs = 1\n"
+        "[model]\nhidden_size = 32\n[promote]\nsample_share = 0.3\n"
+        "[dataset]\nholdout_share = 0.15\n"
+    )
+    return service, service.night(8), service.night(9)
+
+
+@pytest.fixture
+def service(two_nights, tmp_path):
+    return Service(homes.copied(two_nights[0].folder, tmp_path / "copy"))
 
 
 def sessions(run, role):
@@ -69,25 +87,28 @@ def sessions(run, role):
     return {tuple(ids[track] for track in row) for row in rows if len(row) > 12}
 
 
-def test_the_next_night_continues_on_new_sessions_and_is_compared_on_unseen_ones(service):
-    first, second = service.runs[8], service.night(9)
-    assert (second.record("dataset")["parent"], second.record("sessionize")["days_done"]) == (1, 1)
-    assert second.record("train")["events"] < first.record("train")["events"] / 3
-    assert second.record("train")["tracks"] > first.record("train")["tracks"]
-    assert second.record("evaluate")["blend"] == "carried over from version 1"
-    assert "not clearly worse than version 1" in second.record("promote")["reason"]
+def test_the_next_night_continues_on_new_sessions_and_is_compared_on_unseen_ones(two_nights):
+    service, first, second = two_nights
+    assert (second.record(DatasetRecord).parent, second.record(SessionizeRecord).days_done) == (
+        1,
+        1,
+    )
+    assert second.record(TrainRecord).events < first.record(TrainRecord).events / 3
+    assert second.record(TrainRecord).tracks > first.record(TrainRecord).tracks
+    assert second.record(EvaluateRecord).blend == "carried over from version 1"
+    assert "not clearly worse than version 1" in second.record(PromoteRecord).reason
     assert service.champion() == 2
     assert sessions(second, "older") <= sessions(first, "older") | sessions(first, "fresh")
 
 
 def test_a_retry_registers_no_second_version(service):
     again = service.night(9)
-    assert again.record("register")["version"] == 2
-    assert again.record("evaluate")["run_id"] == again.registry.get(2).run_id
-    assert len(again.registry.versions()) == 2
+    assert again.record(RegisterRecord).version == 2
+    assert again.record(EvaluateRecord).run_id == service.registry.get(2).run_id
+    assert len(service.registry.versions()) == 2
 
 
-def test_late_rows_and_last_nights_sample_are_trained_on(service):
+def test_late_rows_and_last_nights_sample_are_trained_on(service, two_nights):
     late = (
         pq.read_table(service.file(3))
         .to_pandas()
@@ -98,38 +119,38 @@ def test_late_rows_and_last_nights_sample_are_trained_on(service):
     )
     late.head(400).to_parquet(service.plays / "late.parquet")
     run = service.night(10)
-    assert (run.record("dataset")["parent"], run.record("sessionize")["days_done"]) == (2, 2)
+    assert (run.record(DatasetRecord).parent, run.record(SessionizeRecord).days_done) == (2, 2)
     assert any(session[0].endswith("-late") for session in sessions(run, "fresh"))
-    before = sessions(service.runs[9], "older") | sessions(service.runs[9], "fresh")
+    before = sessions(two_nights[2], "older") | sessions(two_nights[2], "fresh")
     assert sessions(run, "older") <= before
     assert seqrec.load(home=service.home).recommend([late.track_id[0]])["personalized"]
 
 
 def test_a_clearly_worse_challenger_loses(service):
-    run = service.night(11, *WORSE)
-    assert run.record("dataset")["reason"] == "settings changed: model.shortcut, blend.enabled"
-    assert "departs from the champion; add --promote" in run.record("promote")["reason"]
+    run = service.night(10, *WORSE)
+    assert run.record(DatasetRecord).reason == "settings changed: model.shortcut, blend.enabled"
+    assert "departs from the champion; add --promote" in run.record(PromoteRecord).reason
     verdict = run_stage(replace(run, options=Options(promote=True)), "promote")
-    assert "is clearly worse" in verdict["reason"]
-    assert service.champion() == 3
+    assert "is clearly worse" in verdict.reason
+    assert service.champion() == 2
 
 
 def test_an_earlier_date_sees_only_earlier_models_and_is_not_promoted(service):
-    run = service.night(9, "train.seed=5", promote=True)
-    assert run.record("dataset")["parent"] == 1
-    assert "later date" in run.record("promote")["reason"]
-    assert service.champion() == 3
+    run = service.night(8, "train.seed=5", promote=True)
+    assert run.record(DatasetRecord).parent is None
+    assert "later date" in run.record(PromoteRecord).reason
+    assert service.champion() == 2
 
 
 def test_a_rollback_holds_until_released(service):
-    assert running.seqrec("promote", "previous", "--home", service.home)["champion"] == 2
-    run = service.night(11)
-    assert run.record("dataset")["parent"] == 2
-    assert "held" in run.record("promote")["reason"]
+    assert running.seqrec("promote", "previous", "--home", service.home)["champion"] == 1
+    run = service.night(10)
+    assert run.record(DatasetRecord).parent == 1
+    assert "held" in run.record(PromoteRecord).reason
     status = running.seqrec("status", "--home", service.home)
-    assert (status["champion"]["version"], status["hold"]) == (2, "rolled back from version 3 to 2")
+    assert (status["champion"]["version"], status["hold"]) == (1, "rolled back from version 2 to 1")
     running.seqrec("promote", "--release", "--home", service.home)
-    assert run_stage(run, "promote")["promoted"]
+    assert run_stage(run, "promote").promoted
 
 
 @pytest.mark.parametrize(
@@ -141,16 +162,15 @@ def test_a_rollback_holds_until_released(service):
     ],
 )
 def test_reasons_to_rebuild(service, override, reason):
-    record = service.night(12, override, last="dataset").record("dataset")
-    assert record["parent"] is None
-    assert reason in record["reason"]
+    record = service.night(12, override, last="dataset").record(DatasetRecord)
+    assert record.parent is None
+    assert reason in record.reason
 
 
 def test_removed_plays_force_a_rebuild(service):
     whole = pq.read_table(service.file(4), partitioning=None)
     pq.write_table(whole.slice(1), service.file(4))
-    assert "2024-03-04 have left" in service.night(12, last="dataset").record("dataset")["reason"]
-    pq.write_table(whole, service.file(4))
+    assert "2024-03-04 have left" in service.night(12, last="dataset").record(DatasetRecord).reason
 
 
 def test_the_data_check_keeps_a_broken_night_from_promotion(service):
@@ -168,16 +188,14 @@ def test_the_data_check_keeps_a_broken_night_from_promotion(service):
     with pytest.raises(SeqrecError, match="data check failed: 2024-03-11 has 200 plays"):
         service.night(12, scheduled=True)
     assert service.champion() == champion
-    pq.write_table(whole, service.file(11))
 
 
 def test_a_day_that_would_teach_something_wrong_fails_the_next_nights_check_too(service):
     whole = pq.read_table(service.file(10), partitioning=None)
-    champion = service.runs[8].registry.get(3)  # the last to have been made before that day
+    champion = service.registry.get(2)
     for broken, problems in ((whole.slice(0, 200), 0), (whole.select(whole.column_names[:3]), 1)):
         pq.write_table(broken, service.file(10))
         assert len(data_problems(service.night(12, last="sessionize"), champion)) == problems
-    pq.write_table(whole, service.file(10))
 
 
 def test_a_date_in_the_future_is_refused(service):
@@ -186,7 +204,7 @@ def test_a_date_in_the_future_is_refused(service):
 
 
 def test_a_sweep_shares_the_spark_outputs_and_registers_nothing(service):
-    registry = service.runs[8].registry
+    registry = service.registry
     versions, tables = len(registry.versions()), set(service.home.glob("tables/dataset/*"))
     result = running.seqrec(
         "sweep",
@@ -205,12 +223,13 @@ def test_a_sweep_shares_the_spark_outputs_and_registers_nothing(service):
     ]
     assert len(registry.client.search_runs([registry.experiment_id], "tags.sweep = 'sweep'")) == 2
     assert len(registry.versions()) == versions
-    assert len(set(service.home.glob("tables/dataset/*")) - tables) == 1
+    assert set(service.home.glob("tables/dataset/*")) == tables
 
 
 def test_prune_leaves_what_aliases_running_jobs_and_the_next_night_need(service):
+    service.night(10)
     waiting = service.night(12, last="train")
-    config, registry = waiting.config, waiting.registry
+    config, registry = waiting.config, service.registry
     answers = {
         alias: seqrec.load(alias, home=service.home).recommend(["t0"], user_id="u3")
         for alias in registry.aliases()
@@ -219,27 +238,25 @@ def test_prune_leaves_what_aliases_running_jobs_and_the_next_night_need(service)
         prune(config, 0, dry_run=False)
     planned = prune(config, 0, dry_run=True)
     assert prune(config, 0, dry_run=False) == planned
-    assert planned["bytes"] > 0
-    unjudged = 7  # its run failed the data check, and may yet be tried again
-    assert {v.number for v in registry.versions()} == {*registry.aliases().values(), unjudged}
-    assert len(list(service.home.glob("artifacts/models/*/artifacts/MLmodel"))) == 3
+    assert planned.bytes > 0
+    assert {v.number for v in registry.versions()} == {2, 3}
+    assert len(list(service.home.glob("artifacts/models/*/artifacts/MLmodel"))) == 2
     for alias, answer in answers.items():
         assert seqrec.load(alias, home=service.home).recommend(["t0"], user_id="u3") == answer
     for stage in ("evaluate", "register", "promote"):
         run_stage(waiting, stage)
     following = service.night(13, last="dataset")
     assert (
-        following.record("ingest")["files_read"],
-        following.record("sessionize")["days_done"],
+        following.record(IngestRecord).files_read,
+        following.record(SessionizeRecord).days_done,
     ) == (0, 1)
-    assert following.record("dataset")["parent"] == service.champion()
+    assert following.record(DatasetRecord).parent == service.champion()
     waiting.store.claim("another")
     with pytest.raises(SeqrecError, match="The model another has tables"):
         prune(config, 0, dry_run=False)
 
 
 def test_a_rerun_of_the_champions_date_is_compared_with_it(service):
-    assert service.night(13).record("promote")["promoted"]
     champion = service.champion()
-    run = service.night(13, *WORSE, promote=True)
-    assert f"is clearly worse than version {champion}" in run.record("promote")["reason"]
+    run = service.night(9, *WORSE, promote=True)
+    assert f"is clearly worse than version {champion}" in run.record(PromoteRecord).reason

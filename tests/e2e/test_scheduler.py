@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from seqrec_jobs.config import with_driver
-from seqrec_jobs.stack.airflow_api import DAG
+from seqrec_jobs.config.loading import with_driver
+from seqrec_jobs.local.airflow_api import DAG
 from tests.e2e import services
 from tests.e2e.stack import listens, until, up, versions, write_settings
 from tests.running import seqrec

@@ -1,6 +1,6 @@
 import pytest
 
-from seqrec_jobs.config import load_config
+from seqrec_jobs.config.loading import load_config
 from seqrec_jobs.reading.mapping import own_names
 from seqrec_model.errors import SeqrecError
 

@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqrec_jobs.etl import sessions
-from seqrec_jobs.etl.roles import Sample
-from seqrec_jobs.runs import DAY_MS
-from seqrec_jobs.settings import FilterSettings
-from seqrec_model.feedback import Flag
+from seqrec_jobs.config.settings import FilterSettings
+from seqrec_jobs.storage.facts import Sample
+from seqrec_jobs.transforms import sessions
+from seqrec_jobs.transforms.split import in_sample
+from seqrec_model.data.counts import DAY_MS
+from seqrec_model.data.feedback import Flag
 from tests.jobs.reference import Play, fate, sessions_of
 
 GAP, HOUR = 1_800_000, 3_600_000
@@ -143,6 +144,6 @@ def test_a_listener_with_one_inhuman_day_is_marked_on_every_day():
 
 def test_the_promotion_sample_is_its_share_of_the_newer_sessions_of_one_listener():
     starts = np.arange(40_000) * 60_000
-    held = Sample(starts[20_000], 0.1).holds(np.full(40_000, 7), starts)
+    held = in_sample(Sample(since_ms=starts[20_000], share=0.1), np.full(40_000, 7), starts)
     assert not held[:20_000].any()
     assert held[20_000:].mean() == pytest.approx(0.1, abs=0.01)

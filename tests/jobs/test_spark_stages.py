@@ -10,12 +10,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from seqrec_jobs.config import load_config
-from seqrec_jobs.etl.cluster import stop_spark
-from seqrec_jobs.pipeline import run_stage
-from seqrec_jobs.runs import DAY_MS, Options, Run, day_number
-from seqrec_jobs.training.datasets import Dataset
-from seqrec_model.blend.neighbours import COUNT_OF, NEXT
+from seqrec_jobs.config.loading import load_config
+from seqrec_jobs.spark.cluster import stop_spark
+from seqrec_jobs.stages.pipeline import run_stage
+from seqrec_jobs.storage.datasets import Dataset
+from seqrec_jobs.storage.days import day_number
+from seqrec_jobs.storage.records import (
+    DatasetRecord,
+    IngestRecord,
+    SessionizeRecord,
+)
+from seqrec_jobs.storage.runs import Options, Run
+from seqrec_model.data.counts import DAY_MS
+from seqrec_model.data.neighbours import COUNT_OF, NEXT
 from seqrec_model.errors import SeqrecError
 from tests.jobs.reference import Play, fate, sessions_of
 
@@ -97,7 +104,7 @@ def test_any_history_of_changes_to_the_files_gives_the_result_of_one_pass(tmp_pa
 
         run = prepared(tmp_path)
         plays = [play for file in sorted(files) for play in files[file] if play.start < END]
-        expected, funnel = sessions_of(plays, 1_800_000), run.record("dataset")["funnel"]
+        expected, funnel = sessions_of(plays, 1_800_000), dict(run.record(DatasetRecord).funnel)
         assert {reason: funnel[reason] for reason in set(map(fate, expected))} == Counter(
             map(fate, expected)
         )
@@ -116,8 +123,8 @@ def test_any_history_of_changes_to_the_files_gives_the_result_of_one_pass(tmp_pa
             )
             for day in {play.start // DAY_MS for play in plays}
         }
-        assert run.record("sessionize")["days_done"] == len(days - seen_days), change
-        assert run.record("ingest")["files_read"] == (change != "remove")
+        assert run.record(SessionizeRecord).days_done == len(days - seen_days), change
+        assert run.record(IngestRecord).files_read == (change != "remove")
         seen_days |= days
 
 
@@ -131,10 +138,10 @@ def test_counts_before_the_holdout_know_nothing_of_it(tmp_path):
         Dataset.of(run),
         [play for play in plays if END - 5 * DAY_MS <= play.start < END],
     )
-    assert run.record("dataset")["funnel"]["outside_window"] == len(plays) - len(inside) > 0
+    assert run.record(DatasetRecord).funnel.outside_window == len(plays) - len(inside) > 0
     everything, cutoff = (
         sessions_of(inside, 1_800_000),
-        dataset.table.facts["split"]["fresh_since_ms"],
+        dataset.table.facts.split.fresh_since_ms,
     )
     older = [session for session in everything if session[0].start < cutoff]
     assert 0.5 < sum(map(len, older)) / len(inside) < 0.9
@@ -161,9 +168,9 @@ def test_counts_before_the_holdout_know_nothing_of_it(tmp_path):
         assert dataset.profiles(period)(user)["track_ids"] == history[-40:]
     assert dataset.profiles("all")("nobody") is None
     assert (
-        prepared(tmp_path, "dataset.window_days=5", reprocess=True).record("sessionize")[
-            "days_done"
-        ]
+        prepared(tmp_path, "dataset.window_days=5", reprocess=True)
+        .record(SessionizeRecord)
+        .days_done
         == 5
     )
 
@@ -172,7 +179,7 @@ def test_a_machine_is_counted_but_not_learnt_from(tmp_path):
     bot = [Play("bot", "spam", END - 2 * DAY_MS + n * 1000, 40_000) for n in range(6000)]
     write(tmp_path / "in/a.parquet", bot + random_plays(np.random.default_rng(2), range(-6, -1)))
     run = prepared(tmp_path, "filter.long_sessions=split")
-    assert run.record("dataset")["funnel"]["automated"] == 120
+    assert run.record(DatasetRecord).funnel.automated == 120
     assert "spam" not in Dataset.of(run).catalogue.labels["track_id"].to_pylist()
 
 

@@ -7,17 +7,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-from seqrec_model.arrays import offsets_of
-from seqrec_model.feedback import Feedback
-from seqrec_model.folders import learnt
-from seqrec_model.sessions import Sessions
+from seqrec_model.data.feedback import Feedback
+from seqrec_model.data.sessions import Sessions
+from seqrec_model.data.vocabulary import Vocabulary
+from seqrec_model.network.start import starting_network
+from seqrec_model.network.storage import learnt
+from seqrec_model.runtime.arrays import offsets_of
 from seqrec_model.settings import FitSettings, ModelSettings
-from seqrec_model.start import starting_network
+from seqrec_model.training.distributed import World
 from seqrec_model.training.optimizer import Optimizer
 from seqrec_model.training.step import prepare, take_step
 from seqrec_model.training.stream import FINGERPRINT, by_length
-from seqrec_model.training.team import Team
-from seqrec_model.vocabulary import Vocabulary
 
 EXACT = FitSettings(precision="fp32", device="cpu")
 OUTPUTS = ("huffman", "genre", "sampled", "full")
@@ -67,15 +67,15 @@ def write(path, some, tracks, row_group_size=50):
     return path
 
 
-def train(net, some, epochs=1, events=256, settings=EXACT, team=None):
-    team, rng = team or Team(), np.random.default_rng(0)
-    net.move(team.device)
+def train(net, some, epochs=1, events=256, settings=EXACT, world=None):
+    world, rng = world or World(), np.random.default_rng(0)
+    net.move(world.device)
     optimizer = Optimizer(net, settings)
     for _ in range(epochs):
         groups = by_length(some.lengths, events, rng)
         for place in rng.permutation(len(groups)):
-            batch = prepare(net, some.take(groups[place]), settings, team, rng)
-            totals = take_step(net, optimizer, batch, settings, team)
+            batch = prepare(net, some.take(groups[place]), settings, world, rng)
+            totals = take_step(net, optimizer, batch, settings, world)
     net.move(torch.device("cpu"))
     return totals
 

@@ -1,4 +1,4 @@
-"""The Python API, on a model that the pipeline made."""
+"""The Python API, on a small model."""
 
 import json
 import shutil
@@ -12,15 +12,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import seqrec
-from seqrec_model import listening
-from seqrec_model.blend.fitting import examples_of, fit_ranker
-from seqrec_model.catalogue import Catalogue
-from seqrec_model.evaluation import workers
+from seqrec_model.data.catalogue import Catalogue
+from seqrec_model.data.sessions import Sessions
+from seqrec_model.data.vocabulary import keys_of
 from seqrec_model.evaluation.cases import Holdout
 from seqrec_model.evaluation.metrics import standard_error, summarise
 from seqrec_model.evaluation.scoring import score, systems_of
-from seqrec_model.sessions import Sessions
-from seqrec_model.vocabulary import keys_of
+from seqrec_model.inference import session as session_module
+from seqrec_model.network.storage import save_network
+from seqrec_model.runtime import workers
+from seqrec_model.training.ranker import examples_of, fit_ranker
 
 IDS = st.integers(0, 1250).map("t{}".format)
 
@@ -49,8 +50,8 @@ def either(request, recommender):
 def test_any_request_gets_as_many_allowed_tracks_as_the_catalogue_has(
     either, plays, exclude, k, genre, cap, playlist
 ):
-    wishes = {"exclude": exclude, "genre": genre, "max_per_artist": cap, "playlist": playlist}
-    answer = either.answer({"plays": plays, "k": k, "user_id": "u3", **wishes})
+    decoding = {"exclude": exclude, "genre": genre, "max_per_artist": cap, "playlist": playlist}
+    answer = either.answer({"plays": plays, "k": k, "user_id": "u3", **decoding})
     session = either.session(user_id="u3")
     banned = {*exclude, *(plays if playlist else [])}
     allowed = {
@@ -69,7 +70,7 @@ def test_any_request_gets_as_many_allowed_tracks_as_the_catalogue_has(
 
 
 def test_album_order_is_learnt_and_a_playlist_feeds_each_track_back(either, monkeypatch):
-    monkeypatch.setattr(listening, "SEED_PULL", 0)
+    monkeypatch.setattr(session_module, "SEED_PULL", 0)
     assert ids(either.recommend(["t2", "t3"]))[0] == "t4"
     played = ["t2"]
     for track in ids(either.playlist(played, 6, max_per_artist=0)):
@@ -87,7 +88,7 @@ def test_playlists_are_pulled_toward_their_seeds(either, monkeypatch):
 
     seeds = [f"t{30 * artist}" for artist in range(6)]
     pulled = sum(map(closeness, seeds))
-    monkeypatch.setattr(listening, "SEED_PULL", 0)
+    monkeypatch.setattr(session_module, "SEED_PULL", 0)
     assert pulled > sum(map(closeness, seeds))
 
 
@@ -201,17 +202,16 @@ def test_bad_requests_name_the_cause(recommender, request_, cause):
         recommender.answer(request_)
 
 
-def test_a_folder_loads_anywhere_mapped_and_a_newer_format_is_refused(
-    trained, recommender, tmp_path
-):
-    folder = shutil.copytree(
-        next(trained[0].glob("artifacts/models/*/artifacts")), tmp_path / "model"
-    )
+def test_a_folder_loads_anywhere_mapped_and_a_newer_format_is_refused(recommender, tmp_path):
+    save_network(recommender.model.network, tmp_path / "network")
+    recommender.model.save(tmp_path / "saved", tmp_path / "network")
+    folder = shutil.copytree(tmp_path / "saved", tmp_path / "model")
+    shutil.rmtree(tmp_path / "network")
     loaded = seqrec.load(folder)
     assert loaded.recommend(["t0"]) == recommender.recommend(["t0"])
     assert isinstance(loaded.model.network.popularity.base, np.memmap)
-    header = folder / "artifacts/bundle/header.json"
-    header.write_text(header.read_text().replace('"format": 1', '"format": 2'))
+    header = folder / "header.json"
+    header.write_text(json.dumps(json.loads(header.read_text()) | {"format": 99}))
     with pytest.raises(seqrec.SeqrecError, match="Upgrade seqrec"):
         seqrec.load(folder)
 
@@ -251,33 +251,6 @@ def test_scores_and_examples_are_the_same_in_several_processes(
         found.append([asdict(score(model, systems_of(model), cases)), list(map(asdict, examples))])
     assert len(examples) > 50
     np.testing.assert_equal(*found)
-
-
-@settings(max_examples=30)
-@given(st.lists(st.tuples(IDS, st.integers(0, 4), st.integers(0, 10**5)), max_size=60))
-def test_habits_equal_plain_counting(recommender, plays):
-    model, plays = recommender.model, plays + plays[::3]
-    names = "track_ids", "feedback", "age_minutes"
-    history = model.history({name: [play[n] for play in plays] for n, name in enumerate(names)})
-    tracks = model.known(keys_of(play[0] for play in plays))
-    rows = [(t, f < 3, m / 1440) for t, (_, f, m) in zip(tracks, plays, strict=True) if t >= 0]
-    assert history.tracks[history.plays].tolist() == [row[0] for row in rows]
-    artists = model.catalogue.artists
-    for track, habits in zip(history.tracks, history.habits, strict=True):
-        mine = [(len(rows) - 1 - n, *row[1:]) for n, row in enumerate(rows) if row[0] == track]
-        totals = [
-            sum(liked for _, liked, _ in mine),
-            sum(not liked for _, liked, _ in mine),
-            sum(np.exp(-days / 21) for _, liked, days in mine if liked),
-            sum(np.exp(-days / 21) for _, liked, days in mine if not liked),
-            sum(4 * np.exp(-back / 300) for back, liked, _ in mine if liked),
-        ]
-        artist = sum(
-            np.exp(-d / 21) for t, liked, d in rows if liked and artists[t] == artists[track]
-        )
-        _, liked, days = mine[-1]
-        expected = [*np.log1p(totals), 1 / np.log(days + 3), 2 * liked - 1, np.log1p(artist)]
-        np.testing.assert_allclose(habits, expected, rtol=1e-5)
 
 
 def test_metrics_by_hand():

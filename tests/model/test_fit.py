@@ -9,16 +9,16 @@ import psutil
 import pytest
 import torch
 
+from seqrec_model.data.vocabulary import Vocabulary
 from seqrec_model.errors import SeqrecError
-from seqrec_model.folders import load_network, save_network
-from seqrec_model.growth import grow
+from seqrec_model.network.growth import grow
+from seqrec_model.network.storage import load_network, save_network
 from seqrec_model.training import fit as fitting
+from seqrec_model.training.distributed import World
 from seqrec_model.training.fit import Data, fit
-from seqrec_model.training.job import Job, Layout, launch
+from seqrec_model.training.launch import Job, Topology, launch
 from seqrec_model.training.step import prepare
 from seqrec_model.training.stream import Source
-from seqrec_model.training.team import Team
-from seqrec_model.vocabulary import Vocabulary
 from tests.model import making
 
 SHORT = replace(making.EXACT, epochs=2, patience=2, fresh_epochs=1, batch_events=64)
@@ -39,7 +39,7 @@ def fit_here(job, folder, **changes):
     older, fresh = (Source.open(paths, job.catalogue) for paths in (job.older, job.fresh))
     data = Data(older, fresh, job.vocabulary, job.popularity)
     progress = fit(
-        load_network(job.start), data, replace(job.settings, **changes), Team(), folder, warm=False
+        load_network(job.start), data, replace(job.settings, **changes), World(), folder, warm=False
     )
     return progress, final(folder)
 
@@ -65,8 +65,8 @@ def test_two_ranks_match_one_on_uneven_data(tmp_path, output, events):
         tmp_path, replace(SHORT, batch_events=events), making.random_sessions, output=output
     )
     progress, alone = fit_here(job, tmp_path / "one")
-    report = launch(job, Layout(processes=2), tmp_path / "two")
-    assert (report["processes"], report["events"]) == (2, progress.events)
+    report = launch(job, Topology(processes=2), tmp_path / "two")
+    assert (report.processes, report.progress.events) == (2, progress.events)
     making.assert_same_weights(final(tmp_path / "two"), alone, 2e-3)
 
 
@@ -76,7 +76,7 @@ def test_ranks_share_out_every_target_once_and_touch_the_same_rows(tmp_path, siz
     source = Source.open(job.older, job.catalogue)
     for sessions in source.batches(net.vocabulary, 30, np.random.default_rng(0)):
         shares = [
-            prepare(net, sessions, SHORT, Team(rank=r, size=size), np.random.default_rng(0))
+            prepare(net, sessions, SHORT, World(rank=r, size=size), np.random.default_rng(0))
             for r in range(size)
         ]
         assert sum(share.kinds.sum() for share in shares if not share.idle) == shares[0].targets
@@ -87,16 +87,16 @@ def test_ranks_share_out_every_target_once_and_touch_the_same_rows(tmp_path, siz
     assert seen == source.plays - 211
 
 
-def test_the_exchange_stops_growing_with_the_catalogue_but_for_a_number_per_turn(monkeypatch):
+def test_the_exchange_stops_growing_with_the_catalogue_but_for_a_number_per_branch(monkeypatch):
     monkeypatch.setattr(torch.distributed, "all_reduce", lambda tensor: None)  # only sizes matter
-    sent, besides_turns = [], []
+    sent, besides_branches = [], []
     for tracks in (40, 2000, 50_000):
-        net, team = making.network(tracks), Team(size=2)
+        net, world = making.network(tracks), World(size=2)
         plays = np.random.default_rng(0).integers(tracks, size=(30, 9))
-        making.train(net, making.sessions(plays), team=team)
-        sent.append(team.bytes_exchanged)
-        besides_turns.append(sent[-1] - 4 * net.tree.depths[plays[:, 1:]].sum())
-    assert sent[0] < besides_turns[1] == besides_turns[2]
+        making.train(net, making.sessions(plays), world=world)
+        sent.append(world.bytes_exchanged)
+        besides_branches.append(sent[-1] - 4 * net.tree.depths[plays[:, 1:]].sum())
+    assert sent[0] < besides_branches[1] == besides_branches[2]
 
 
 def test_stops_early_and_keeps_the_best_epoch(tmp_path):
@@ -151,7 +151,7 @@ def test_a_dead_rank_ends_the_job_and_leaves_no_process(tmp_path):
 
     threading.Thread(target=kill_one, daemon=True).start()
     with pytest.raises(SeqrecError, match=r"died|Training failed"):
-        launch(job, Layout(processes=2), tmp_path / "out")
+        launch(job, Topology(processes=2), tmp_path / "out")
     assert len(workers) == 2
     assert not psutil.wait_procs(workers, timeout=5)[1]
 

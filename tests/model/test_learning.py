@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from seqrec_model.feedback import NO_DURATION, Feedback, Flag, classify
+from seqrec_model.data.feedback import NO_DURATION, Feedback, Flag, classify
 from tests.model import making
 
 LISTEN, LIKE, DOWNLOAD, SKIP, DELETE = Feedback

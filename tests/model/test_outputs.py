@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seqrec_model.rows import LONGEST_SUM, RowUses
+from seqrec_model.network.rows import LONGEST_SUM, RowUses
 from tests.model import making
 
 CASES = given(st.integers(2, 3000), st.integers(0, 99), st.sampled_from([0.0, 0.3, 5.0]))
@@ -40,8 +40,8 @@ def by_autograd(net, states, targets, plan, weight, bias):
     paths = [net.tree.paths(np.array([target])) for target in targets]
     return torch.stack(
         [
-            sum(F.logsigmoid(row[turn >> 1] * (1 if turn & 1 else -1)) for turn in turns)
-            for row, turns in zip(logits, paths, strict=True)
+            sum(F.logsigmoid(row[branch >> 1] * (1 if branch & 1 else -1)) for branch in branches)
+            for row, branches in zip(logits, paths, strict=True)
         ]
     )
 

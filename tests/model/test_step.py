@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 import torch
 
-from seqrec_model.feedback import is_positive
-from seqrec_model.folders import learnt
-from seqrec_model.loss import two_part_loss
+from seqrec_model.data.feedback import is_positive
+from seqrec_model.network.storage import learnt
+from seqrec_model.training.distributed import World
+from seqrec_model.training.loss import two_part_loss
 from seqrec_model.training.optimizer import MAX_NORM, Optimizer
 from seqrec_model.training.step import SKIP_CREDIT, prepare, take_step
-from seqrec_model.training.team import Team
 from tests.model import making
 
 PLAIN_SGD = replace(
@@ -19,21 +19,21 @@ PLAIN_SGD = replace(
 
 
 def one_step(net, some, settings):
-    batch = prepare(net, some, settings, Team(), np.random.default_rng(0))
-    return take_step(net, Optimizer(net, settings), batch, settings, Team())
+    batch = prepare(net, some, settings, World(), np.random.default_rng(0))
+    return take_step(net, Optimizer(net, settings), batch, settings, World())
 
 
 def unpadded_loss(net, some, embedding, weight, bias):
-    """The mean loss, one session and one turn at a time."""
+    """The mean loss, one session and one branch at a time."""
     log_probs, positive = [], []
     for place in range(len(some)):
         one = some.take(np.array([place]))
         tracks, feedback = torch.tensor(one.tracks).long(), torch.tensor(one.feedback).long()
         states = net.encoder(embedding[tracks][None], feedback[None])[0][0]
         for play, (state, target) in enumerate(zip(states, one.tracks[1:], strict=False), 1):
-            turns = torch.tensor(net.tree.paths(target[None])).long()
-            logits = weight[turns >> 1] @ state + bias[turns >> 1, 0]
-            drawn = torch.sigmoid(logits * (2 * (turns & 1) - 1)).prod()
+            branches = torch.tensor(net.tree.paths(target[None])).long()
+            logits = weight[branches >> 1] @ state + bias[branches >> 1, 0]
+            drawn = torch.sigmoid(logits * (2 * (branches & 1) - 1)).prod()
             odds = net.encoder.repeats(tracks[None, :play], feedback[None, :play])[0, -1]
             copied = odds[tracks[:play] == int(target)].sum()
             log_probs.append(((drawn + copied) / (1 + odds.sum())).log())

@@ -28,13 +28,13 @@ def path(tree, track):
 
 
 def assert_whole(tree):
-    """Following each track's turns from the root ends at that track."""
+    """Following each track's branches from the root ends at that track."""
     assert len(tree.children) == len(tree.depths) - 1
     for track in range(len(tree.depths)):
         child = 0
-        for turn in path(tree, track):
-            assert turn >> 1 == child
-            child = tree.children[child, turn & 1]
+        for branch in path(tree, track):
+            assert branch >> 1 == child
+            child = tree.children[child, branch & 1]
         assert child == ~track
 
 
@@ -72,11 +72,11 @@ def test_each_genre_is_a_subtree_and_untagged_tracks_are_reachable(weights, seed
     for level in (1, 2, 3):
         inside = (genres[:, :level] == genres[0, :level]).all(axis=1)
         shared = set.intersection(*(paths[track] for track in np.flatnonzero(inside)))
-        assert [shared <= turns for turns in paths] == inside.tolist()
+        assert [shared <= branches for branches in paths] == inside.tolist()
 
 
 @given(WEIGHTS, st.integers(0, 99), st.integers(1, 30))
-def test_grafting_keeps_the_turns_of_remaining_tracks(weights, seed, new):
+def test_grafting_keeps_the_branches_of_remaining_tracks(weights, seed, new):
     rng, old = np.random.default_rng(seed), huffman_tree(weights)
     stays = rng.random(len(weights)) < 0.7
     stays[0] = True
@@ -91,7 +91,7 @@ def test_grafting_keeps_the_turns_of_remaining_tracks(weights, seed, new):
             for t in path(grown, renumbered[track])
             if origin[t >> 1] >= 0
         ]
-        assert kept == [turn for turn in path(old, track) if turn >> 1 in origin]
+        assert kept == [branch for branch in path(old, track) if branch >> 1 in origin]
     assert (origin >= 0).sum() == stays.sum() - 1
 
 

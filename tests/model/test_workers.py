@@ -7,8 +7,8 @@ import time
 import psutil
 import pytest
 
-from seqrec_model.evaluation import workers
-from seqrec_model.evaluation.workers import ALONE, WorkerError, in_processes
+from seqrec_model.runtime import workers
+from seqrec_model.runtime.workers import ALONE, WorkerError, in_processes
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks"),

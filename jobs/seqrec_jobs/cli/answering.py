@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqrec_jobs.cli.command import Command, Result, table, without_spark
-from seqrec_jobs.config import Config
+from seqrec_jobs.config.loading import Config
 from seqrec_model.errors import SeqrecError
 
 if TYPE_CHECKING:
-    from seqrec_model.listening import Answer
+    from seqrec_model.inference.session import Answer
     from seqrec_model.recommender import Recommender
 
 MARKS = {"skip": "skipped", "like": "liked", "download": "downloaded", "delete": "deleted"}
@@ -75,7 +75,7 @@ def _similar_arguments(parser: ArgumentParser) -> None:
 def _open(config: Config, args: Namespace) -> "Recommender":
     import torch
 
-    from seqrec_jobs.training.models import open_model
+    from seqrec_jobs.registry.models import open_model
 
     without_spark()
     torch.set_num_threads(1)  # one session is too little work to share
@@ -130,8 +130,8 @@ def _genres(config: Config, args: Namespace, request: dict[str, Any]) -> Result:
 def _in_bulk(config: Config, args: Namespace, defaults: dict[str, Any]) -> Result:
     from tqdm import tqdm
 
-    from seqrec_jobs import files
     from seqrec_jobs.reading.requests import read_requests
+    from seqrec_jobs.storage import files
 
     if not (args.requests and args.output) or defaults.pop("plays") or args.genres:
         raise SeqrecError("--requests and --output go together, without tracks or --genres.")
@@ -161,8 +161,8 @@ def _over(defaults: dict[str, Any], request: dict[str, Any]) -> dict[str, Any]:
 def _playlist(config: Config, args: Namespace) -> Result:
     usual = 0.0 if args.seed is None else 0.7
     temperature = usual if args.temperature is None else args.temperature
-    wishes = {"playlist": True, "k": args.length, "seed": args.seed, "temperature": temperature}
-    return _shown(_open(config, args).answer(_request(config, args) | wishes), args)
+    decoding = {"playlist": True, "k": args.length, "seed": args.seed, "temperature": temperature}
+    return _shown(_open(config, args).answer(_request(config, args) | decoding), args)
 
 
 def _similar(config: Config, args: Namespace) -> Result:

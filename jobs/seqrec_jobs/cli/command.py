@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from seqrec_jobs.config import Config
+from seqrec_jobs.config.loading import Config
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from dataclasses import replace
 from importlib import import_module
 
 from seqrec_jobs.cli.command import Command
-from seqrec_jobs.config import Config, load_config
+from seqrec_jobs.config.loading import Config, load_config
 from seqrec_model.errors import SeqrecError
 
-MODULES = ("running", "answering", "stack", "managing", "preview", "synth", "stages")
+MODULES = ("running", "answering", "local", "managing", "preview", "synth", "stages")
 """The modules of this package that have `COMMANDS`, in the order of `--help`."""
 
 ENVIRONMENT = {

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from typing import Any, Literal, get_args, get_origin
 
 from seqrec_jobs.cli.command import Command, Result, table, without_spark
-from seqrec_jobs.config import Config, flatten
-from seqrec_jobs.settings import Settings
+from seqrec_jobs.config.loading import Config, flatten
+from seqrec_jobs.config.settings import Settings
 from seqrec_model.errors import SeqrecError
 
 RECENT = 7
@@ -16,18 +16,18 @@ PASSWORD = re.compile(r"(://[^/:]*:).*(?=@)|([?&]password=)[^&]*")
 
 
 def promote_by_hand(config: Config, args: Namespace) -> Result:
-    from seqrec_jobs.training import champion
-    from seqrec_jobs.training.registry import CHAMPION, Registry
+    from seqrec_jobs.registry import champion
+    from seqrec_jobs.registry.client import CHAMPION, Registry
 
     if args.as_of or not (args.version or args.release):
         raise SeqrecError("Give one of: a version, `previous`, --release, or --as-of DATE.")
     registry = Registry(config, create=False)
     if args.version:
-        from seqrec_jobs.training.promote import reloaded
+        from seqrec_jobs.stages.promote import reloaded
 
         version = registry.get(args.version)
         reloaded(config, version)
-        champion.crown_by_hand(registry, version)
+        champion.set_champion_by_hand(registry, version)
     if args.release:
         champion.release(registry)
     number, held = registry.get(CHAMPION).number, champion.hold(registry)
@@ -41,10 +41,10 @@ def promote_by_hand(config: Config, args: Namespace) -> Result:
 
 def _status(config: Config, args: Namespace) -> Result:
     without_spark()
-    from seqrec_jobs.leases import holders
-    from seqrec_jobs.tables import Store
-    from seqrec_jobs.training.champion import hold
-    from seqrec_jobs.training.registry import CHAMPION, Registry
+    from seqrec_jobs.registry.champion import hold
+    from seqrec_jobs.registry.client import CHAMPION, Registry
+    from seqrec_jobs.storage.leases import holders
+    from seqrec_jobs.storage.tables import Store
 
     data: dict[str, Any] = {"champion": None, "hold": None, "versions": []}
     data["running"] = holders(Store.of(config))
@@ -106,14 +106,14 @@ def _prune_arguments(parser: ArgumentParser) -> None:
 
 
 def _prune(config: Config, args: Namespace) -> Result:
-    from seqrec_jobs.prune import prune
+    from seqrec_jobs.stages.prune import prune
 
-    data = prune(config, args.keep, dry_run=args.dry_run)
+    pruned = prune(config, args.keep, dry_run=args.dry_run)
     verb = "Would remove" if args.dry_run else "Removed"
-    versions = ", ".join(map(str, data["versions"])) or "none"
+    versions = ", ".join(map(str, pruned.versions)) or "none"
     return Result(
-        data,
-        f"{verb} {data['folders']:,} folders, {data['bytes'] / 2**20:,.0f} MiB. "
+        asdict(pruned),
+        f"{verb} {pruned.folders:,} folders, {pruned.bytes / 2**20:,.0f} MiB. "
         f"Versions: {versions}.",
     )
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from seqrec_jobs.cli.command import Command, Result, input_arguments
-from seqrec_jobs.config import Config
+from seqrec_jobs.config.loading import Config
 from seqrec_model.errors import SeqrecError
 
 

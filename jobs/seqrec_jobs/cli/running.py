@@ -7,7 +7,7 @@ from typing import Any
 
 from seqrec_jobs.cli.command import Command, Result, day, input_arguments, table
 from seqrec_jobs.cli.stages import promote_argument
-from seqrec_jobs.config import Config, load_config
+from seqrec_jobs.config.loading import Config, load_config
 from seqrec_model.errors import SeqrecError
 
 
@@ -24,8 +24,8 @@ def _run_arguments(parser: ArgumentParser) -> None:
 
 def _run(config: Config, args: Namespace) -> Result:
     from seqrec_jobs.cli.summary import summarise
-    from seqrec_jobs.pipeline import run_stages
-    from seqrec_jobs.runs import Options
+    from seqrec_jobs.stages.pipeline import run_stages
+    from seqrec_jobs.storage.runs import Options
 
     last = "publish" if config.settings.publish.path else "promote"
     return summarise(run_stages(config, args.as_of, Options(promote=args.promote), last))
@@ -51,8 +51,9 @@ def _sweep_arguments(parser: ArgumentParser) -> None:
 
 
 def _sweep(config: Config, args: Namespace) -> Result:
-    from seqrec_jobs.pipeline import run_stages
-    from seqrec_jobs.runs import Options
+    from seqrec_jobs.stages.pipeline import run_stages
+    from seqrec_jobs.storage.records import EvaluateRecord, TrainRecord
+    from seqrec_jobs.storage.runs import Options
 
     if not (args.grid or args.variant):
         raise SeqrecError(
@@ -78,11 +79,11 @@ def _sweep(config: Config, args: Namespace) -> Result:
         label = " ".join(change) or "unchanged"
         options = Options(sweep=args.name, name=f"{args.name}: {label}")
         run = run_stages(replace(variant, overrides=()), args.as_of, options, "evaluate")
-        scored, trained = run.record("evaluate"), run.record("train")
+        scored, trained = run.record(EvaluateRecord), run.record(TrainRecord)
         results.append(
-            {"variant": label, "epochs": trained["best_epoch"]}
-            | {"events_per_second": round(trained["events"] / trained["seconds"])}
-            | {name: scored[name] for name in ("run_id", "metrics", "systems")}
+            {"variant": label, "epochs": trained.best_epoch}
+            | {"events_per_second": round(trained.events / trained.seconds)}
+            | scored.model_dump(include={"run_id", "metrics", "systems"})
         )
     return Result({"runs": results}, _compared(results))
 

@@ -5,8 +5,8 @@ from dataclasses import fields
 from functools import partial
 
 from seqrec_jobs.cli.command import Command, Result, day, input_arguments
-from seqrec_jobs.config import Config, flatten
-from seqrec_jobs.stages import STAGES
+from seqrec_jobs.config.loading import Config, flatten
+from seqrec_jobs.config.stages import STAGES
 
 BULKY = ("keys", "days.", "curves", "systems.", "metrics.")
 
@@ -44,19 +44,18 @@ def _run(name: str, config: Config, args: Namespace) -> Result:
         from seqrec_jobs.cli.managing import promote_by_hand
 
         return promote_by_hand(config, args)
-    from seqrec_jobs.etl.cluster import stop_spark
-    from seqrec_jobs.pipeline import run_stage
-    from seqrec_jobs.runs import Options, Run
+    from seqrec_jobs.spark.cluster import stop_spark
+    from seqrec_jobs.stages.pipeline import run_stage
+    from seqrec_jobs.storage.runs import Options, Run
 
     given = {field.name: vars(args)[field.name] for field in fields(Options) if field.name in args}
     try:
         record = run_stage(Run(config, args.as_of, args.run_id, Options(**given)), name)
     finally:
         stop_spark()
-    lines = [
-        f"{key}: {value}" for key, value in flatten(record).items() if not key.startswith(BULKY)
-    ]
-    return Result(record, "\n".join(lines))
+    data = record.to_json() if record else {}
+    lines = [f"{key}: {value}" for key, value in flatten(data).items() if not key.startswith(BULKY)]
+    return Result(data, "\n".join(lines))
 
 
 COMMANDS = [

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from datetime import UTC, datetime
 
 from seqrec_jobs.cli.command import Command, Result, day
-from seqrec_jobs.config import Config
+from seqrec_jobs.config.loading import Config
 
 
 def _arguments(parser: ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def _arguments(parser: ArgumentParser) -> None:
 
 
 def _run(config: Config, args: Namespace) -> Result:
-    from seqrec_jobs.synth import synth
+    from seqrec_jobs.transforms.synth import synth
 
     end = args.end or datetime.now(UTC).date()
     paths = synth(

@@ -10,9 +10,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqrec_jobs.config.names import fold
 from seqrec_jobs.reading.block import BLANK, NOT_A_ROW, Block
 from seqrec_jobs.reading.limits import HEADER_LINES, MAX_COLUMNS, MAX_ROW_CHARS, SHOWN_CHARS
-from seqrec_jobs.reading.names import key
 from seqrec_jobs.reading.text import line_blocks
 from seqrec_model.errors import SeqrecError
 
@@ -75,7 +75,7 @@ def _find_header(
     lines: list[str], wanted: frozenset[str], headerless: Mapping[str, Header]
 ) -> Header:
     def merit(header: Header) -> tuple[int, int]:
-        names = set(map(key, header.names[:MAX_COLUMNS])) - {""}
+        names = set(map(fold, header.names[:MAX_COLUMNS])) - {""}
         return len(names & wanted), len(names)
 
     candidates = (
@@ -148,7 +148,7 @@ class _Rows:
         cells = {
             at: pc.list_element(rows, at)
             for at, name in enumerate(self.header.names)
-            if key(name) in self.wanted
+            if fold(name) in self.wanted
         }
         block = Block(list(self.header.names), cells, self.lines, self.faults)
         self.rows, self.lines, self.faults = [], [], {}
@@ -165,7 +165,7 @@ class _Rows:
             self.add_fault(number, BLANK, line)
         elif line.strip() == "```":
             self.add_fault(number, NOT_A_ROW, line)
-        elif all(key(a) == key(b) for a, b in zip(cells, names, strict=False)):
+        elif all(fold(a) == fold(b) for a, b in zip(cells, names, strict=False)):
             self.add_fault(number, NOT_A_ROW, line)  # files joined end to end
         elif len(cells) < self.width and not self.short_rows:
             self.add_fault(number, "fewer values than the header has columns", line)

@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqrec_jobs.config.names import fold
 from seqrec_jobs.reading.block import BLANK, NESTED, Block
 from seqrec_jobs.reading.json_records import Broken, json_records
 from seqrec_jobs.reading.limits import MAX_COLUMNS, MAX_ROW_CHARS
-from seqrec_jobs.reading.names import key
 from seqrec_jobs.reading.text import UNDECODED
 from seqrec_model.errors import SeqrecError
 
@@ -32,11 +32,11 @@ def json_blocks(pieces: Iterator[str], address: str, wanted: frozenset[str]) -> 
         rows = [record if isinstance(record, dict) else {} for _, record in records]
         found: dict[str, pa.Array] = {}
         for name, values in _flatten(rows, "", wanted):
-            names.setdefault(key(name), name)
+            names.setdefault(fold(name), name)
             if len(names) > MAX_COLUMNS:
                 raise SeqrecError(f"{address} has more than the limit of {MAX_COLUMNS:,} keys.")
             if values is not None:
-                found[key(name)] = pc.coalesce(found.get(key(name), values), values)
+                found[fold(name)] = pc.coalesce(found.get(fold(name), values), values)
         absent = pa.nulls(len(rows), pa.string())
         yield Block(
             names=list(names.values()),
@@ -55,11 +55,11 @@ def _flatten(
 ) -> Iterator[tuple[str, pa.Array | None]]:
     for inner in dict.fromkeys(chain.from_iterable(rows)):
         name = prefix + inner
-        leads_on = key(inner) and any(other.startswith(key(name)) for other in wanted)
+        leads_on = fold(inner) and any(other.startswith(fold(name)) for other in wanted)
         values = [row.get(inner) for row in rows] if leads_on else []
         kinds = set(map(type, values)) - {type(None)}
         if kinds != {dict}:
-            yield name, _strings(values) if values and key(name) in wanted else None
+            yield name, _strings(values) if values and fold(name) in wanted else None
         if dict in kinds:
             objects = [value if isinstance(value, dict) else {} for value in values]
             yield from _flatten(objects, f"{name}.", wanted)

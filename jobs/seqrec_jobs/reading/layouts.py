@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from seqrec_jobs.config.names import FIELDS
 from seqrec_jobs.reading.delimited import Header
-from seqrec_jobs.reading.names import FIELDS
 
 
 @dataclass(frozen=True)

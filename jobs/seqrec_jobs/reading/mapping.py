@@ -8,6 +8,8 @@ from pathlib import PurePosixPath
 from shlex import quote
 from urllib.parse import unquote
 
+from seqrec_jobs.config.input import InputSettings
+from seqrec_jobs.config.names import DURATIONS, FIELDS, FLAGS, LENGTHS, fold
 from seqrec_jobs.reading.layouts import (
     COMPANIONS,
     LAYOUTS,
@@ -16,8 +18,6 @@ from seqrec_jobs.reading.layouts import (
     PARTITION,
     Layout,
 )
-from seqrec_jobs.reading.names import DURATIONS, FIELDS, FLAGS, LENGTHS, key
-from seqrec_jobs.reading.settings import InputSettings
 from seqrec_jobs.reading.values import Column, literal
 from seqrec_model.errors import SeqrecError
 
@@ -55,16 +55,16 @@ class Meaning:
         return timed or not self.fields.keys().isdisjoint((*DURATIONS, *FLAGS, "event"))
 
 
-def wanted_keys(settings: InputSettings) -> frozenset[str]:
+def wanted_names(settings: InputSettings) -> frozenset[str]:
     """Every name that a layout or the settings give a meaning."""
     known = (name for layout in LAYOUTS for names in layout.columns.values() for name in names)
-    return frozenset(map(key, [*known, *settings.columns.values()])) - {""}
+    return frozenset(map(fold, [*known, *settings.columns.values()])) - {""}
 
 
 def own_names(settings: InputSettings) -> dict[str, str]:
     """`input.columns`, by our spelling of each field."""
-    given = {key(ours): theirs for ours, theirs in settings.columns.items()}
-    return {name: given[key(name)] for name in FIELDS if key(name) in given}
+    given = {fold(ours): theirs for ours, theirs in settings.columns.items()}
+    return {name: given[fold(name)] for name in FIELDS if fold(name) in given}
 
 
 def match(
@@ -73,8 +73,8 @@ def match(
     """Find each field under the first of its names that the file has."""
     fields = {}
     for ours, theirs in names.items():
-        for name in filter(key, theirs):
-            same = [column for column in columns if key(column.name) == key(name)]
+        for name in filter(fold, theirs):
+            same = [column for column in columns if fold(column.name) == fold(name)]
             if len(same) > 1:
                 raise SeqrecError(
                     f"{address} has {len(same)} columns for {ours}: {listed(same)}. "
@@ -96,10 +96,10 @@ def understand(address: str, own: Sequence[Column], settings: InputSettings) -> 
     """Return what a file's columns mean, or None for a file of other things among the logs."""
     columns = [*own, *_partitions(address, own)]
     given = own_names(settings)
-    taken = set(map(key, given.values()))
+    taken = set(map(fold, given.values()))
     for layout in (layout for layout in LAYOUTS if layout.format == settings.format):
         names = {
-            ours: [name for name in theirs if key(name) not in taken]
+            ours: [name for name in theirs if fold(name) not in taken]
             for ours, theirs in layout.columns.items()
         }
         fields = match(address, columns, names | {ours: [name] for ours, name in given.items()})
@@ -108,7 +108,7 @@ def understand(address: str, own: Sequence[Column], settings: InputSettings) -> 
     else:
         _refuse_unless_companion(address, own, settings)
         return None
-    stem = key(PurePosixPath(address).name.split(".")[0])
+    stem = fold(PurePosixPath(address).name.split(".")[0])
     if stem in ("tracks", "songs", "catalog", "catalogue") and fields.keys().isdisjoint(
         ("played_at", "ended_at")
     ):
@@ -195,24 +195,24 @@ def _problem(
 def _guess(ours: str, unused: list[Column]) -> str:
     names = [column.name for column in unused]
     like = LOOKS_LIKE[ours].fullmatch
-    guesses = [name for name in names if like(key(name))]
+    guesses = [name for name in names if like(fold(name))]
     if ours == "user_id":
-        guesses += [n for n in names if OTHER_ID.fullmatch(n) or like(key(n.split(".")[0]))]
+        guesses += [n for n in names if OTHER_ID.fullmatch(n) or like(fold(n.split(".")[0]))]
     return guesses[0] if guesses else ""
 
 
 def _lacking(layout: Layout, needs: Iterable[str], columns: Sequence[Column]) -> list[str]:
-    keys = {key(column.name) for column in columns}
+    keys = {fold(column.name) for column in columns}
     names = (layout.columns[need] for need in needs)
-    return [theirs[0] for theirs in names if keys.isdisjoint(map(key, theirs))]
+    return [theirs[0] for theirs in names if keys.isdisjoint(map(fold, theirs))]
 
 
 def _other_format(address: str, columns: Sequence[Column], settings: InputSettings) -> str:
     """Suggest a format that fits, unless it would lose the file's durations or flags."""
-    feedback = {key(column.name) for column in columns} & set(map(key, (*DURATIONS, *FLAGS)))
+    feedback = {fold(column.name) for column in columns} & set(map(fold, (*DURATIONS, *FLAGS)))
     for layout in LAYOUTS:
         fits = not _lacking(layout, layout.needs or ("track_id", "played_at"), columns)
-        fits = fits and feedback <= {key(n) for names in layout.columns.values() for n in names}
+        fits = fits and feedback <= {fold(n) for names in layout.columns.values() for n in names}
         if layout.format != settings.format and (fits or companion_of(address) == layout.format):
             return f"It looks like {layout.format}. {use_format(layout.format)}"
     return ""
@@ -220,13 +220,13 @@ def _other_format(address: str, columns: Sequence[Column], settings: InputSettin
 
 def _partitions(address: str, columns: Sequence[Column]) -> list[Column]:
     """Make columns of `name=value` folders, which Spark and Hive leave out of the files."""
-    own = {key(column.name) for column in columns}
+    own = {fold(column.name) for column in columns}
     found = {}
     for folder in PurePosixPath(address).parent.parts:
         name, equals, value = map(unquote, folder.partition("="))
-        if equals and key(name) not in own:
+        if equals and fold(name) not in own:
             value = "" if value == "__HIVE_DEFAULT_PARTITION__" else value
-            found[key(name)] = Column(name, literal(value))
+            found[fold(name)] = Column(name, literal(value))
     return list(found.values())
 
 
@@ -234,7 +234,7 @@ def _event_named_by(address: str, stem: str) -> str | None:
     """Know a table of likes or the like by its file's name or, for a part, its folder's."""
     folder = _nearest_folder(address, PARTITION)
     in_parts = PART_OF_TABLE.fullmatch(stem) and folder != "Downloads"  # a browser's
-    named = EVENT_TABLE.fullmatch(key(folder) if in_parts else stem)
+    named = EVENT_TABLE.fullmatch(fold(folder) if in_parts else stem)
     return named[1] if named else None
 
 

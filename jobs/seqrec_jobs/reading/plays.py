@@ -9,15 +9,15 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqrec_jobs.config.input import InputSettings
+from seqrec_jobs.config.names import EVENT_FLAGS
 from seqrec_jobs.reading import order
 from seqrec_jobs.reading.layouts import HEADERLESS
-from seqrec_jobs.reading.mapping import Meaning, companion_of, understand, use_format, wanted_keys
-from seqrec_jobs.reading.names import EVENT_FLAGS
+from seqrec_jobs.reading.mapping import Meaning, companion_of, understand, use_format, wanted_names
 from seqrec_jobs.reading.query import FUTURE, plays_query
-from seqrec_jobs.reading.settings import InputSettings
 from seqrec_jobs.reading.sources import SourceFile
 from seqrec_jobs.reading.tables import connect, read_tables
-from seqrec_jobs.schemas import EVENTS, PLAYS, REJECTED, TIME
+from seqrec_jobs.storage.schemas import EVENTS, PLAYS, REJECTED, TIME
 from seqrec_model.errors import SeqrecError
 
 __all__ = ["FUTURE", "Chunk", "check_rejected", "describe_rejected", "read_plays"]
@@ -87,7 +87,7 @@ def describe_rejected(examples: list[dict[str, Any]]) -> str:
 def _judge(
     address: str, settings: InputSettings, now: datetime
 ) -> Iterator[tuple[pa.RecordBatch, Meaning]]:
-    wanted = wanted_keys(settings)
+    wanted = wanted_names(settings)
     with connect(address) as connection:
         _check_clock(connection, settings)
         for table in read_tables(

@@ -2,12 +2,12 @@
 
 from datetime import UTC, datetime
 
+from seqrec_jobs.config.input import InputSettings
+from seqrec_jobs.config.names import DURATIONS, EVENT_FLAGS, EVENT_WORDS, FLAGS, LENGTHS, fold
 from seqrec_jobs.reading import values
 from seqrec_jobs.reading.block import BLANK, NESTED, NOT_A_ROW
 from seqrec_jobs.reading.limits import MAX_ID_CHARS, MAX_PLAY_MS, SHOWN_CHARS
 from seqrec_jobs.reading.mapping import Meaning
-from seqrec_jobs.reading.names import DURATIONS, EVENT_FLAGS, EVENT_WORDS, FLAGS, LENGTHS, key
-from seqrec_jobs.reading.settings import InputSettings
 from seqrec_jobs.reading.text import UNDECODED
 from seqrec_jobs.reading.values import Column, literal, matches
 
@@ -109,7 +109,7 @@ def _typed(given: dict[str, Column], meaning: Meaning, settings: InputSettings) 
 
 def _event(settings: InputSettings) -> str:
     words = {word: event for event, known in EVENT_WORDS.items() for word in known}
-    words |= {key(word): key(event) for word, event in settings.events.items()}
+    words |= {fold(word): fold(event) for word, event in settings.events.items()}
     word = r"regexp_replace(lower(given_event), '[^\pL\pN]', '', 'g')"
     return f"""CASE WHEN given_event IS NULL THEN NULL
         ELSE coalesce(MAP {{{", ".join(f"{literal(k)}: '{v}'" for k, v in words.items())}}}[{word}],

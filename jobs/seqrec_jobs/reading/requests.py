@@ -5,15 +5,15 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from seqrec_jobs.config.names import fold
 from seqrec_jobs.reading import text
 from seqrec_jobs.reading.json_records import Broken, json_records
 from seqrec_jobs.reading.limits import MAX_ID_CHARS, MAX_REQUEST_CHARS
-from seqrec_jobs.reading.names import key
+from seqrec_model.data.ids import clean_id
 from seqrec_model.errors import SeqrecError
-from seqrec_model.ids import clean_id
-from seqrec_model.requests import Play, Request
+from seqrec_model.inference.requests import Play, Request
 
-NAMES = {key(name): name for name in (*Request.model_fields, *Play.model_fields)}
+NAMES = {fold(name): name for name in (*Request.model_fields, *Play.model_fields)}
 WHOLE = re.compile(r"[0-9]{1,15}(\.0)?")
 EXAMPLE = '{"plays": [{"track_id": "t1"}]}'
 
@@ -49,7 +49,7 @@ def _request(record: dict[str, Any]) -> dict[str, Any]:
 def _fields(record: dict[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for given, value in record.items():
-        name = NAMES.get(key(given), given)
+        name = NAMES.get(fold(given), given)
         if name in fields:
             raise ValueError(f"{name} is given twice, in two spellings")
         if name in ("user_id", "track_id"):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from seqrec_jobs import files
+from seqrec_jobs.storage import files
 from seqrec_model.errors import SeqrecError
 
 log = logging.getLogger("seqrec")

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from seqrec_jobs.config.input import InputSettings
 from seqrec_jobs.reading.plays import EXAMPLES, Chunk, read_plays
-from seqrec_jobs.reading.settings import InputSettings
 from seqrec_jobs.reading.sources import find_files
 from seqrec_jobs.reading.tables import connect
-from seqrec_jobs.schemas import PLAYS, SAME_PLAY, TIME
+from seqrec_jobs.storage.schemas import PLAYS, SAME_PLAY, TIME
 
 EVENT_ROWS = "like, download or delete event (applied to plays)"
 

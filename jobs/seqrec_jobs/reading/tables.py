@@ -14,15 +14,15 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from seqrec_jobs import files
+from seqrec_jobs.config.names import fold
 from seqrec_jobs.reading import text
 from seqrec_jobs.reading.block import NESTED, Block
 from seqrec_jobs.reading.delimited import Header, delimited_blocks
 from seqrec_jobs.reading.json_columns import json_blocks
 from seqrec_jobs.reading.json_records import OPENS_JSON
-from seqrec_jobs.reading.names import key
 from seqrec_jobs.reading.sources import UNPACK
 from seqrec_jobs.reading.values import Column, literal
+from seqrec_jobs.storage import files
 from seqrec_model.errors import SeqrecError
 
 SECONDS_IN = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
@@ -40,7 +40,7 @@ FOREIGN = {
 
 
 @dataclass(frozen=True)
-class Table:
+class Relation:
     columns: list[Column]
     source: str
     """SQL for the rows: the columns, then `line`, and `fault` and `content` for broken ones."""
@@ -74,7 +74,7 @@ def read_tables(
     encoding: str,
     headerless: Mapping[str, Header],
     short_rows: bool = False,
-) -> Iterator[Table]:
+) -> Iterator[Relation]:
     """Give the file's rows in order. Each table is valid until the next is asked for.
 
     Only columns whose key is `wanted` have values; the others are only named.
@@ -113,7 +113,7 @@ def _on_disk(address: str, stream: Any) -> Iterator[str]:
         yield copy.name
 
 
-def _parquet(connection: duckdb.DuckDBPyConnection, path: str, wanted: frozenset[str]) -> Table:
+def _parquet(connection: duckdb.DuckDBPyConnection, path: str, wanted: frozenset[str]) -> Relation:
     scan = f"read_parquet({literal(escape(path))}, hive_partitioning = false)"
     relation = connection.sql(f"FROM {scan}")
     aliases = [f"c{at}" for at in range(len(relation.columns))]
@@ -124,7 +124,7 @@ def _parquet(connection: duckdb.DuckDBPyConnection, path: str, wanted: frozenset
             columns.append(Column(field.name, f"try(to_seconds({seconds}))", "interval"))
         else:
             columns += _fields(field.name, sql, kind, wanted)
-    return Table(
+    return Relation(
         columns,
         f"SELECT *, row_number() OVER () AS line, NULL::VARCHAR AS fault, NULL::VARCHAR AS content "
         f"FROM {scan} AS file({', '.join(aliases)})",
@@ -132,7 +132,7 @@ def _parquet(connection: duckdb.DuckDBPyConnection, path: str, wanted: frozenset
 
 
 def _fields(name: str, sql: str, kind: Any, wanted: frozenset[str]) -> Iterator[Column]:
-    if kind.id == "struct" and any(other.startswith(key(name)) for other in wanted):
+    if kind.id == "struct" and any(other.startswith(fold(name)) for other in wanted):
         for at, (inner, inner_kind) in enumerate(kind.children, 1):
             yield from _fields(
                 f"{name}.{inner}", f"struct_extract_at({sql}, {at})", inner_kind, wanted
@@ -143,7 +143,7 @@ def _fields(name: str, sql: str, kind: Any, wanted: frozenset[str]) -> Iterator[
         yield Column(name, sql, kind.id)
 
 
-def _register(connection: duckdb.DuckDBPyConnection, block: Block) -> Table:
+def _register(connection: duckdb.DuckDBPyConnection, block: Block) -> Relation:
     count = len(block.lines)
     columns = {f"c{at}": cells for at, cells in block.cells.items()}
     columns["line"] = pa.array(block.lines, pa.int64())
@@ -154,4 +154,4 @@ def _register(connection: duckdb.DuckDBPyConnection, block: Block) -> Table:
             printable = [value and value.encode(errors="replace") for value in values]
             columns[name] = pa.array(printable, pa.string())
     connection.register("block", pa.table(columns))
-    return Table([Column(name, f"c{at}") for at, name in enumerate(block.names)], "FROM block")
+    return Relation([Column(name, f"c{at}") for at, name in enumerate(block.names)], "FROM block")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
-from seqrec_jobs import files
+from seqrec_jobs.storage import files
 from seqrec_model.errors import SeqrecError
 
 BLOCK_CHARS = 2_000_000

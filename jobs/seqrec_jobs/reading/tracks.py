@@ -3,16 +3,16 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqrec_jobs.config.input import InputSettings
+from seqrec_jobs.config.names import fold
 from seqrec_jobs.reading.block import BLANK, NESTED, NOT_A_ROW
 from seqrec_jobs.reading.limits import MAX_ID_CHARS
 from seqrec_jobs.reading.mapping import listed, match, own_names
-from seqrec_jobs.reading.names import key
-from seqrec_jobs.reading.settings import InputSettings
 from seqrec_jobs.reading.sources import find_files
-from seqrec_jobs.reading.tables import Table, connect, read_tables
+from seqrec_jobs.reading.tables import Relation, connect, read_tables
 from seqrec_jobs.reading.text import UNDECODED
 from seqrec_jobs.reading.values import ROUNDED, as_text, matches
-from seqrec_jobs.schemas import TRACKS
+from seqrec_jobs.storage.schemas import TRACKS
 from seqrec_model.errors import SeqrecError
 
 NAMES = {name: (name,) for name in TRACKS.names} | {
@@ -30,7 +30,7 @@ def read_tracks(path: str, settings: InputSettings, *, may_be_empty: bool = Fals
     """
     given = own_names(settings)
     names = {ours: (given.get(ours, ""), *theirs) for ours, theirs in NAMES.items()}
-    wanted = frozenset(key(name) for theirs in names.values() for name in theirs) - {""}
+    wanted = frozenset(fold(name) for theirs in names.values() for name in theirs) - {""}
     parts = []
     for file in find_files(path):
         with connect(file.address) as connection:
@@ -58,7 +58,7 @@ def read_tracks(path: str, settings: InputSettings, *, may_be_empty: bool = Fals
     )
 
 
-def _query(address: str, table: Table, names: dict[str, tuple[str, ...]]) -> str:
+def _query(address: str, table: Relation, names: dict[str, tuple[str, ...]]) -> str:
     fields = match(address, table.columns, names)
     if "track_id" not in fields and not fields.keys() >= {"artist", "title"}:
         raise SeqrecError(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from seqrec_jobs.reading.limits import MAX_ID_CHARS
-from seqrec_model.ids import SPACES
+from seqrec_model.data.ids import SPACES
 
 LONGEST_BYTES = 5 * MAX_ID_CHARS
 """A longer value is cut at once, to a length that is still too long for an id."""

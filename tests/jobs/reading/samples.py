@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from seqrec_jobs.config.input import InputSettings
 from seqrec_jobs.reading.plays import read_plays
-from seqrec_jobs.reading.settings import InputSettings
 from seqrec_jobs.reading.sources import find_files
-from seqrec_jobs.schemas import EVENTS, PLAYS, REJECTED
+from seqrec_jobs.storage.schemas import EVENTS, PLAYS, REJECTED
 
 NOW = datetime(2025, 1, 1, tzinfo=UTC)
 HEADER = "user_id,track_id,played_at"

@@ -2,8 +2,8 @@
 
 import pytest
 
+from seqrec_jobs.config.input import InputSettings
 from seqrec_jobs.reading.plays import check_rejected
-from seqrec_jobs.reading.settings import InputSettings
 from seqrec_model.errors import SeqrecError
 from tests.jobs.reading.samples import HEADER, TEN, at, read, save
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from seqrec_jobs.reading.settings import InputSettings
+from seqrec_jobs.config.input import InputSettings
 from seqrec_jobs.reading.summary import summarize
 from seqrec_model.errors import SeqrecError
 from tests.jobs.reading.samples import TEN, at, read, save

@@ -3,8 +3,8 @@ import pyarrow.fs as pafs
 import pyarrow.parquet as pq
 import pytest
 
-from seqrec_jobs import files
 from seqrec_jobs.reading.sources import find_files, stat_file
+from seqrec_jobs.storage import files
 from seqrec_model.errors import SeqrecError
 from tests.jobs.reading.samples import HEADER, TEN, read, save
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from seqrec_jobs.reading.settings import InputSettings
+from seqrec_jobs.config.input import InputSettings
 from seqrec_jobs.reading.tracks import read_tracks
-from seqrec_jobs.schemas import TRACKS
+from seqrec_jobs.storage.schemas import TRACKS
 from seqrec_model.errors import SeqrecError
 from tests.jobs.reading.samples import save
 

@@ -1,0 +1,180 @@
+"""MLflow's tracking store and model registry, and what seqrec keeps on each version."""
+
+import json
+import logging
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from mlflow import MlflowClient, artifacts
+from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from seqrec_jobs.config.loading import Config
+from seqrec_jobs.storage.tables import Store, publish_folder
+from seqrec_model.errors import SeqrecError
+
+CHAMPION, PREVIOUS = "champion", "previous"
+FORMAT = 1
+ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
+
+for noisy in ("alembic", "mlflow"):
+    logging.getLogger(noisy).setLevel(logging.WARNING)
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+    run_id: str
+    source: str
+    tags: dict[str, str]
+
+    @classmethod
+    def of(cls, version: Any) -> "Version":
+        return cls(int(version.version), version.run_id, version.source, dict(version.tags))
+
+    @property
+    def as_of(self) -> date:
+        return date.fromisoformat(self.tags["as_of"])
+
+    @property
+    def built_on(self) -> date:
+        """The `as_of` of the full build that it descends from."""
+        return date.fromisoformat(self.tags["built_on"])
+
+    @property
+    def cache_key(self) -> str:
+        return self.tags["key"]
+
+    @property
+    def rejected_share(self) -> float:
+        return float(self.tags["rejected_share"])
+
+    @property
+    def dataset(self) -> str:
+        return self.tags["dataset"]
+
+    @property
+    def drift(self) -> float:
+        return float(self.tags["tree_drift"])
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        recipe: dict[str, Any] = json.loads(self.tags["settings"])
+        return recipe
+
+
+class Registry:
+    def __init__(self, config: Config, *, create: bool = True) -> None:
+        """Open the store. Unless `create` is off, make it and its experiment if they are new."""
+        self.config, settings = config, config.settings.mlflow
+        self.name, self.uri = settings.model_name, config.tracking_uri
+        if not (create or self.exists(config)):
+            raise SeqrecError(f"{config.home} has no model yet. Make one: seqrec run --input PATH")
+        # Processes that open a new SQLite store together break it for good.
+        with self.lock("mlflow"):
+            self.client = MlflowClient(self.uri, self.uri)
+            found = self.client.get_experiment_by_name(self.name)
+            if found is None and create:
+                served = self.uri.startswith(("http:", "https:"))
+                place = settings.artifacts or (None if served else str(config.home / "artifacts"))
+                if place and "://" not in place:  # a relative one would follow each task's folder
+                    place = Path(place).expanduser().absolute().as_uri()
+                found = self.client.get_experiment(self.client.create_experiment(self.name, place))
+        self.experiment_id: str = found.experiment_id if found else ""
+
+    @staticmethod
+    def exists(config: Config) -> bool:
+        return bool(config.settings.mlflow.tracking_uri) or (config.home / "mlflow.db").exists()
+
+    def lock(self, name: str) -> FileLock:
+        """A lock among this home's processes, which the system frees if its holder dies."""
+        (self.config.home / "locks").mkdir(parents=True, exist_ok=True)
+        return FileLock(self.config.home / "locks" / name)
+
+    def model(self) -> Any:
+        """Return MLflow's registered model, or None before the first registration."""
+        try:
+            return self.client.get_registered_model(self.name)
+        except MlflowException as error:
+            if error.error_code in ABSENT:
+                return None
+            raise
+
+    def aliases(self) -> dict[str, int]:
+        model = self.model()
+        return {alias: int(number) for alias, number in model.aliases.items()} if model else {}
+
+    def find(self, name: str | int) -> Version | None:
+        """Return a version by number or alias."""
+        number = name if str(name).isdecimal() else self.aliases().get(str(name))
+        try:
+            return (
+                Version.of(self.client.get_model_version(self.name, str(number)))
+                if number
+                else None
+            )
+        except MlflowException as error:
+            if error.error_code in ABSENT:
+                return None
+            raise
+
+    def get(self, name: str | int) -> Version:
+        version = self.find(name)
+        if version is None:
+            known = [*self.aliases(), *(str(other.number) for other in self.versions()[:10])]
+            hint = f"There are: {', '.join(known)}." if known else "Make one with `seqrec run`."
+            raise SeqrecError(f"Model {self.name} has no version or alias {name}. {hint}")
+        return version
+
+    def versions(self) -> list[Version]:
+        """Return every version, newest first."""
+        found: list[Version] = []
+        token = None
+        while True:
+            page = self.client.search_model_versions(
+                f"name = '{self.name}'", 1000, page_token=token
+            )
+            found += map(Version.of, page)
+            if not (token := page.token):
+                return sorted(found, key=lambda version: -version.number)
+
+    def champion_before(self, as_of: date) -> Version | None:
+        """Return the champion or, if that has seen `as_of` or later, the last that has not."""
+        champion = self.find(CHAMPION)
+        if champion is None or champion.as_of < as_of:
+            return champion
+        served = [v for v in self.versions() if v.tags.get("served") == "true" and v.as_of < as_of]
+        return max(served, key=lambda version: (version.as_of, version.number), default=None)
+
+    def remove(self, version: Version) -> None:
+        """Delete a version and its files. Its MLflow run stays, with the metrics."""
+        repository = get_artifact_repository(self.address(version), self.uri)
+        self.client.delete_model_version(self.name, str(version.number))
+        self.client.delete_logged_model(version.source.removeprefix("models:/"))
+        repository.delete_artifacts()
+
+    def address(self, version: Version) -> str:
+        """Say where a version's files are kept."""
+        return str(self.client.get_model_version_download_uri(self.name, str(version.number)))
+
+    def tag(self, version: Version, **tags: object) -> None:
+        for key, value in tags.items():
+            self.client.set_model_version_tag(self.name, str(version.number), key, value)
+
+    def folder(self, version: Version) -> Path:
+        """Return the version's MLflow model on this machine, downloading it once if need be."""
+        source = self.address(version)
+        if source.startswith(("/", "file:")):
+            return Path(artifacts.download_artifacts(source))  # a local folder is not copied
+        store = Store.of(self.config)
+        target = store.cache / "models" / version.cache_key
+        if not target.exists():
+            with store.scratch() as scratch:
+                whole = artifacts.download_artifacts(
+                    source, dst_path=f"{scratch}/model", tracking_uri=self.uri
+                )
+                publish_folder(Path(whole), target)
+        return target

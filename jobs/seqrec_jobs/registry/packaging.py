@@ -1,0 +1,96 @@
+"""Make a self-contained MLflow model of a bundle, and a version of that."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+from types import SimpleNamespace
+
+import mlflow
+from mlflow.models import Model, ModelSignature
+from mlflow.models.model import ModelInfo
+from mlflow.types.schema import (
+    AnyType,
+    Array,
+    ColSpec,
+    DataType,
+    Object,
+    Property,
+    Schema,
+    TensorSpec,
+)
+
+import seqrec_model
+from seqrec_jobs.registry.client import Registry, Version
+from seqrec_jobs.registry.models import BUNDLE
+from seqrec_jobs.storage.tables import Store
+from seqrec_model.inference.requests import Request
+
+NEEDS = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "torch", "xxhash")
+
+
+def add_version(
+    registry: Registry, run_id: str, tags: dict[str, str], save_bundle: Callable[[Path], None]
+) -> Version:
+    """`save_bundle` fills the folder that it is given."""
+    mlflow.set_tracking_uri(registry.uri)
+    # An example would make MLflow load and compile the model here; `promote` reloads it anyway.
+    warnings.filterwarnings("ignore", ".*An input example was not provided")
+    with mlflow.start_run(run_id, experiment_id=registry.experiment_id):
+        logged: ModelInfo = Model.log(
+            artifact_path=None,
+            name=registry.name.replace(".", "_"),
+            flavor=SimpleNamespace(save_model=partial(_save_model, registry, save_bundle)),
+        )
+    if registry.model() is None:
+        registry.client.create_registered_model(registry.name, description="Next-track model")
+    # One call makes the version with its tags, so a retry finds it or makes the only one.
+    created = registry.client.create_model_version(
+        registry.name, logged.model_uri, run_id, tags, model_id=logged.model_id
+    )
+    return Version.of(created)
+
+
+def _save_model(
+    registry: Registry, save_bundle: Callable[[Path], None], path: str, mlflow_model: Model
+) -> None:
+    """Write a pyfunc model for MLflow to upload.
+
+    Given the bundle as an artifact, MLflow would first copy its gigabytes. So it is given an empty
+    one, which is then filled.
+    """
+    with Store.of(registry.config).scratch() as scratch:
+        (Path(scratch) / "bundle").mkdir()
+        mlflow.pyfunc.save_model(
+            path,
+            mlflow_model=mlflow_model,
+            python_model=str(Path(__file__).with_name("served_model.py")),
+            artifacts={"bundle": f"{scratch}/bundle"},
+            code_paths=[str(Path(seqrec_model.__file__).parent)],
+            signature=_signature(),
+            # Without the local part of a version, such as +cpu, which no index serves.
+            pip_requirements=[f"{name}=={metadata.version(name).split('+')[0]}" for name in NEEDS],
+        )
+    save_bundle(Path(path) / BUNDLE)
+    mlflow_model.model_size_bytes = sum(
+        file.stat().st_size for file in Path(path).rglob("*") if file.is_file()
+    )
+    mlflow_model.save(Path(path) / "MLmodel")
+
+
+def _signature() -> ModelSignature:
+    """The request's fields are left untyped where MLflow would refuse or alter a valid value."""
+    optional = [
+        ColSpec(AnyType(), name, required=False) for name in Request.model_fields if name != "plays"
+    ]
+    track = Object(
+        [Property("track_id", DataType.string), Property("score", DataType.double)]
+        + [Property(label, DataType.string, required=False) for label in ("title", "artist")]
+    )
+    answer: list[ColSpec | TensorSpec] = [
+        ColSpec(Array(track), "tracks"),
+        ColSpec(Array(DataType.string), "unknown_tracks"),
+        ColSpec(DataType.boolean, "personalized"),
+    ]
+    return ModelSignature(Schema([ColSpec(Array(AnyType()), "plays"), *optional]), Schema(answer))

@@ -1,0 +1,144 @@
+"""Spark, as the stages use it: tasks that work on Arrow tables, and a shuffle between them.
+
+Whole Arrow tables cross the shuffle as single records. Rows never become JVM or Python objects,
+and tasks reach local and S3 files alike through Arrow, so no connector is needed.
+"""
+
+import errno
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+from seqrec_jobs.config.schedule import LOCAL_SPARK
+from seqrec_jobs.config.settings import Settings
+from seqrec_model.errors import SeqrecError
+
+Item = TypeVar("Item")
+Piece = TypeVar("Piece")
+Outcome = TypeVar("Outcome")
+
+TASKS_PER_CORE = 4
+
+
+class Cluster:
+    """Starts Spark when there is first something to do, since a start costs seconds."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings.spark
+
+    def map(
+        self, label: str, work: Callable[[Item], Outcome], items: Sequence[Item]
+    ) -> list[Outcome]:
+        if not items:
+            return []
+        with self._job(label) as spark:
+            slices = min(len(items), TASKS_PER_CORE * spark.defaultParallelism)
+            return _unwrap(spark.parallelize(items, slices).map(partial(_guard, work)).collect())
+
+    def shuffle(
+        self,
+        label: str,
+        send: Callable[[Item], Iterable[tuple[int, Piece]]],
+        items: Sequence[Item],
+        receive: Callable[[int, list[Piece]], Outcome],
+        parts: int,
+    ) -> list[Outcome]:
+        """Send pieces to numbered parts. Each part gets its pieces in the order of the items."""
+
+        def sent(numbered: tuple[int, Item]) -> Iterator[tuple[int, tuple[int, Any]]]:
+            number, item = numbered
+            try:
+                with _task():
+                    yield from ((part, (number, piece)) for part, piece in send(item))
+            except SeqrecError as error:
+                yield from ((part, (number, error)) for part in range(parts))
+
+        def received(part: int, records: Iterable[tuple[int, tuple[int, Piece]]]) -> list[Any]:
+            ordered = sorted((record for _, record in records), key=lambda record: record[0])
+            pieces = [piece for _, piece in ordered]
+            del ordered  # so that `receive` can free the pieces
+            return [_guard(lambda given: receive(part, _unwrap(given)), pieces)]
+
+        with self._job(label) as spark:
+            pieces = spark.parallelize(list(enumerate(items)), len(items)).flatMap(sent)
+            moved = pieces.partitionBy(parts, int)
+            return _unwrap(moved.mapPartitionsWithIndex(received).collect())
+
+    @contextmanager
+    def _job(self, label: str) -> Iterator[Any]:
+        from py4j.protocol import Py4JJavaError
+
+        spark = self._context()
+        spark.setJobDescription(label)
+        try:
+            yield spark
+        except Py4JJavaError as error:
+            causes = re.findall(
+                r"^(?:Caused by: )?([\w.]*(?:Error|Exception): .+)$", str(error), re.M
+            )
+            cause = causes[-1] if causes else str(error.java_exception)
+            raise SeqrecError(f"Spark failed at '{label}': {cause}") from error
+
+    def _context(self) -> Any:
+        from pyspark import SparkConf, SparkContext
+
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        conf = SparkConf()
+        if "PYSPARK_GATEWAY_PORT" not in os.environ:  # spark-submit has chosen these otherwise
+            if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+                raise SeqrecError(
+                    "Spark needs Java 17 or later. Install it, for example with "
+                    "`apt install openjdk-17-jre-headless` or `brew install openjdk@17`."
+                )
+            conf.setMaster(self.settings.master)
+            conf.set("spark.driver.memory", self.settings.driver_memory)
+            conf.set("spark.ui.showConsoleProgress", str(sys.stderr.isatty()).lower())
+            if self.settings.master.startswith("local"):
+                os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+                conf.setAll(list(LOCAL_SPARK.items()))
+        conf.setAppName("seqrec").set("spark.log.level", "ERROR")
+        conf.set("spark.driver.maxResultSize", "0")  # ten million tracks pass its default of 1 GiB
+        return SparkContext.getOrCreate(conf)
+
+
+def stop_spark() -> None:
+    """Give the executors back, for instance before training."""
+    if "pyspark" in sys.modules:
+        from pyspark import SparkContext
+
+        if SparkContext._active_spark_context is not None:
+            SparkContext._active_spark_context.stop()
+
+
+def _guard(work: Callable[[Item], Outcome], item: Item) -> Outcome | SeqrecError:
+    """Return a user's mistake as a value, so that Spark neither retries nor wraps it."""
+    try:
+        with _task():
+            return work(item)
+    except SeqrecError as error:
+        return error
+
+
+@contextmanager
+def _task() -> Iterator[None]:
+    import pyarrow as pa
+
+    pa.set_cpu_count(1)  # a task has one core
+    try:
+        yield
+    except OSError as error:
+        if error.errno != errno.ENOSPC:  # others may pass, so Spark should retry
+            raise
+        raise SeqrecError("No space is left on the tables' disk. Try `seqrec prune`.") from None
+
+
+def _unwrap(outcomes: list[Any]) -> list[Any]:
+    for outcome in outcomes:
+        if isinstance(outcome, SeqrecError):
+            raise outcome
+    return outcomes

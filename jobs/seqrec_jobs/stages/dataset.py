@@ -1,0 +1,165 @@
+"""From the window's days to what training, the blend and evaluation read.
+
+catalogue.parquet         a row per track: key, id, labels, counts
+sequences/{older,fresh}/  kept sessions as catalogue indices
+cases/{holdout,sample}/   sessions to score models on
+neighbours/{older,all}/   per track, without and with the holdout
+profiles/{older,all}/     per listener, likewise
+"""
+
+import logging
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqrec_jobs.reading.sources import stat_file
+from seqrec_jobs.reading.tracks import read_tracks
+from seqrec_jobs.spark.cluster import Cluster
+from seqrec_jobs.stages.plan import plan
+from seqrec_jobs.storage import files, schemas
+from seqrec_jobs.storage.columns import read_columns
+from seqrec_jobs.storage.datasets import CATALOGUE
+from seqrec_jobs.storage.facts import (
+    REASONS,
+    DatasetFacts,
+    DayFacts,
+    FileFacts,
+    Funnel,
+    Split,
+)
+from seqrec_jobs.storage.pieces import DAY_FILE, inputs_by_day
+from seqrec_jobs.storage.records import (
+    DatasetRecord,
+    IngestRecord,
+    SessionizeRecord,
+)
+from seqrec_jobs.storage.runs import Run
+from seqrec_jobs.storage.tables import Table, cache_key
+from seqrec_jobs.transforms import catalogue, encode
+from seqrec_jobs.transforms.window import Window
+from seqrec_model.data.vocabulary import Vocabulary
+from seqrec_model.errors import SeqrecError
+
+log = logging.getLogger("seqrec")
+PLAYS_PER_TASK = 2_500_000
+
+
+def dataset(run: Run) -> DatasetRecord:
+    settings, store, sessionized = run.settings, run.store, run.record(SessionizeRecord)
+    days = {day: store.get(DayFacts, key) for day, key in sessionized.days.items()}
+    sources = [store.get(FileFacts, key) for key in run.record(IngestRecord).cache_keys]
+    events = inputs_by_day(sources, events=True)
+    events = {day: given for day, given in events.items() if day < run.days.stop}
+    event_days = {day: cache_key(given.digests) for day, given in events.items()}
+    chosen = plan(run, days, event_days)
+    log.info("%s: %s", "Warm start" if chosen.parent else "Full build", chosen.reason)
+
+    key = cache_key(
+        sessionized.days,
+        event_days,
+        chosen.split,
+        settings.filter,
+        settings.dataset.min_track_plays,
+        (settings.blend.neighbours, settings.blend.profile_plays),
+        settings.input.tracks
+        and (
+            stat_file(settings.input.tracks),
+            settings.input.columns,
+            settings.input.tracks_encoding,
+        ),
+    )
+    table = store.find(DatasetFacts, key)
+    if table is None:
+        plays = sum(day.facts.plays for day in days.values())
+        window = Window(
+            settings,
+            chosen.split,
+            store.draft(DatasetFacts, key),
+            [day.file(DAY_FILE) for day in days.values()],
+            [piece for given in events.values() for piece in given.pieces],
+            _id_files(sources, run.days),
+            max(day.facts.newest for day in days.values()),
+            max(2, -(-plays // PLAYS_PER_TASK)),
+        )
+        table = store.commit(window.draft, _build(window, plays, sessionized.days, event_days))
+    return DatasetRecord(
+        cache_key=key,
+        parent=chosen.parent.number if chosen.parent else None,
+        reason=chosen.reason,
+        tracks=table.facts.tracks,
+        funnel=table.facts.funnel.model_copy(update={"outside_window": sessionized.outside_window}),
+    )
+
+
+def _id_files(sources: list[Table[FileFacts]], days: range) -> list[tuple[str, str]]:
+    chunks = dict.fromkeys(
+        (source.folder, name.removeprefix("plays/"))
+        for source in sources
+        for day, facts in source.facts.days.items()
+        if day in days
+        for name, _ in facts.pieces
+    )
+    return [(f"{folder}/tracks/{name}", f"{folder}/listeners/{name}") for folder, name in chunks]
+
+
+def _build(
+    window: Window, plays: int, days: dict[int, str], event_days: dict[int, str]
+) -> DatasetFacts:
+    settings, draft, cluster = window.settings, window.draft, Cluster(window.settings)
+    described = (
+        read_tracks(settings.input.tracks, settings.input) if settings.input.tracks else None
+    )
+    tracks = catalogue.build_catalogue(cluster, window, described)
+    fates = np.sum(
+        [read_columns(window.scratch("funnel", p))["sessions"] for p in range(window.parts)], axis=0
+    )
+    by_reason = dict(zip(REASONS, map(int, fates), strict=True))
+    funnel = Funnel(plays=plays, sessions=int(fates.sum()), **by_reason)
+    if _learnable(window, tracks, "all") < 2:
+        raise SeqrecError(_nothing_left(window, funnel))
+    if not window.split.warm and _learnable(window, tracks, "older") < 2:
+        log.info("Too few sessions start before the holdout, so there is no holdout")
+        split = Split(fresh_since_ms=window.newest_ms + 1, sample=window.split.sample)
+        window = replace(window, split=split)
+        tracks = catalogue.build_catalogue(cluster, window, described)
+    tracks = schemas.conform(tracks, schemas.catalogue_schema(window.periods))
+    files.write_parquet(draft.file(CATALOGUE), tracks)
+
+    send = partial(encode.encode_listeners, window)
+    receive = partial(encode.write_neighbours, window, len(tracks))
+    cluster.shuffle("Encode and count neighbours", send, range(window.parts), receive, window.parts)
+    files.remove_folder(draft.file("scratch"))
+    return DatasetFacts(
+        days=days,
+        event_days=event_days,
+        funnel=funnel,
+        split=window.split,
+        tracks=len(tracks),
+        parts=window.parts,
+        newest_ms=window.newest_ms,
+        catalogue=Vocabulary(tracks["key"].to_numpy()).fingerprint,
+    )
+
+
+def _learnable(window: Window, tracks: pa.Table, period: str) -> int:
+    enough = pc.greater_equal(tracks[f"{period}.kept"], window.settings.dataset.min_track_plays)
+    return len(tracks.filter(enough))
+
+
+def _nothing_left(window: Window, funnel: Funnel) -> str:
+    rules = window.settings.filter
+    if funnel.kept:
+        return (
+            f"Nothing to learn: the {funnel.kept:,} kept sessions have fewer than two tracks "
+            "that reach dataset.min_track_plays."
+        )
+    return (
+        f"No session is left after filtering. Of {funnel.sessions:,} sessions, "
+        f"{funnel.too_short:,} have fewer than filter.min_plays={rules.min_plays} plays, "
+        f"{funnel.too_long:,} more than filter.max_plays={rules.max_plays}, "
+        f"{funnel.all_skipped:,} only skips, and {funnel.automated:,} are of listeners "
+        f"above filter.max_daily_plays={rules.max_daily_plays}."
+    )

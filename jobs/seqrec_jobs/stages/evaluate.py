@@ -1,0 +1,124 @@
+"""Fit the ranker, score the model and the baselines on unseen plays, and log the run to MLflow.
+
+After a full build, the network and counts from before the holdout are scored on the holdout.
+After a warm start, the parent model is scored on the plays since it was made, and its ranker is
+carried forward.
+"""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from seqrec_jobs.registry.client import Registry
+from seqrec_jobs.registry.models import open_model
+from seqrec_jobs.registry.tracking import log_run
+from seqrec_jobs.storage.datasets import Dataset
+from seqrec_jobs.storage.facts import (
+    EvaluateFacts,
+    TrainFacts,
+)
+from seqrec_jobs.storage.records import (
+    DatasetRecord,
+    EvaluateRecord,
+    TrainRecord,
+)
+from seqrec_jobs.storage.runs import Run
+from seqrec_jobs.storage.tables import cache_key
+from seqrec_model.blend.ranker import Ranker, save_ranker
+from seqrec_model.data.sessions import Sessions
+from seqrec_model.evaluation.baselines import baselines
+from seqrec_model.evaluation.cases import Case, Holdout
+from seqrec_model.evaluation.scoring import anonymous, score, systems_of
+from seqrec_model.inference.bundle import Bundle, ProfileLookup
+from seqrec_model.network.storage import load_network
+from seqrec_model.training.ranker import examples_of, fit_ranker
+from seqrec_model.training.stream import Source
+
+log = logging.getLogger("seqrec")
+SCORED_SHARE = 0.4
+"""Of a small holdout, the share that is kept from the ranker and scored."""
+KNN_PLAYS = 1_500_000
+
+
+def evaluate(run: Run) -> EvaluateRecord:
+    key = cache_key(run.record(TrainRecord).cache_key, run.settings.blend, run.settings.evaluate)
+    table = run.store.find(EvaluateFacts, key)
+    if table is None:
+        parent = run.record(DatasetRecord).parent
+        ranker, facts = _parent_on_new_plays(run, parent) if parent else _on_holdout(run)
+        with run.store.scratch() as scratch:
+            save_ranker(ranker, Path(scratch) / "table" / "ranker")
+            table = run.store.commit_folder(key, facts, Path(scratch) / "table")
+    run_id = log_run(Registry(run.config), run, table)
+    return EvaluateRecord(cache_key=key, run_id=run_id, **dict(table.facts))
+
+
+def _on_holdout(run: Run) -> tuple[Ranker | None, EvaluateFacts]:
+    dataset, settings = Dataset.of(run), run.settings
+    trained = run.store.get(TrainFacts, run.record(TrainRecord).cache_key)
+    model = dataset.model(load_network(run.store.local(trained, "holdout")), "older")
+    holdout, profiles = dataset.cases("holdout"), dataset.profiles("older")
+    scored, rest = holdout.split(min(settings.evaluate.cases, SCORED_SHARE * len(holdout)))
+    ranker, note = None, "off"
+    if settings.blend.enabled:
+        cases = _cases(
+            "Fitting the ranker", rest.split(settings.blend.fit_cases)[0], model, profiles
+        )
+        examples = examples_of(model, cases, settings.train.seed)
+        ranker = fit_ranker(examples, settings.train.negative_weight, settings.train.seed)
+        note = "on" if ranker else "stepped aside: the holdout is too small to fit it"
+        del examples
+    systems = _score(dataset, replace(model, ranker=ranker), profiles, scored)
+    if ranker and systems["blend"].get("ndcg_20", 0) <= systems["network"].get("ndcg_20", 0):
+        ranker, note = None, "stepped aside: it was no better than the network alone"
+    return ranker, _facts(systems, ranker, note, "the holdout, before training on it")
+
+
+def _parent_on_new_plays(run: Run, parent: int) -> tuple[Ranker | None, EvaluateFacts]:
+    dataset, earlier = Dataset.of(run), open_model(run.config, parent)
+    model, scored = earlier.model, dataset.cases("holdout").split(run.settings.evaluate.cases)[0]
+    systems = _score(dataset, model, earlier.profiles, scored)
+    note = f"carried over from version {parent}" if model.ranker else f"off, as in version {parent}"
+    return model.ranker, _facts(systems, model.ranker, note, f"version {parent} on the plays since")
+
+
+def _score(
+    dataset: Dataset, model: Bundle, profiles: ProfileLookup, holdout: Holdout
+) -> dict[str, dict[str, float]]:
+    systems = systems_of(model)
+    if "blend" in systems:
+        systems["blend_without_profiles"] = anonymous(systems["blend"])
+    systems |= baselines(model, _past_sessions(dataset, model))
+    scores = score(model, systems, _cases("Scoring", holdout, model, profiles))
+    figures = {name: scores.figures(name) for name in systems}
+    if len(scores.log_probs):
+        figures["network"]["log_likelihood"] = float(scores.log_probs.mean())
+    for name in ("network", "blend"):
+        if name in figures:
+            figures[name]["cases"] = int(scores.positive.sum())
+    return figures
+
+
+def _past_sessions(dataset: Dataset, model: Bundle) -> Sessions | None:
+    rng, source = np.random.default_rng(0), Source.open(dataset.sequences("older"), dataset.keys)
+    return next(source.subsample(KNN_PLAYS, rng).buffers(model.catalogue.vocabulary, rng), None)
+
+
+def _cases(label: str, holdout: Holdout, model: Bundle, profiles: ProfileLookup) -> Iterable[Case]:
+    log.info("%s on %s plays", label, f"{len(holdout):,}")
+    cases: Iterable[Case] = tqdm(
+        holdout.cases(model, profiles), label, len(holdout), leave=False, disable=None
+    )
+    return cases
+
+
+def _facts(
+    systems: dict[str, dict[str, float]], ranker: Ranker | None, note: str, scored: str
+) -> EvaluateFacts:
+    likelihood = {k: v for k, v in systems["network"].items() if k == "log_likelihood"}
+    metrics = systems["blend" if ranker else "network"] | likelihood
+    return EvaluateFacts(metrics=metrics, systems=systems, blend=note, scored=scored)

@@ -1,0 +1,87 @@
+"""Write every active listener's next tracks and playlist, from the champion, to Parquet."""
+
+from datetime import timedelta
+from functools import partial
+
+import pyarrow as pa
+
+from seqrec_jobs.config.loading import Config
+from seqrec_jobs.registry.client import Registry
+from seqrec_jobs.spark.cluster import Cluster
+from seqrec_jobs.storage import files, schemas
+from seqrec_jobs.storage.columns import part_name
+from seqrec_jobs.storage.facts import (
+    DatasetFacts,
+)
+from seqrec_jobs.storage.profiles import PLAYS_PER_GROUP, Profiles
+from seqrec_jobs.storage.records import (
+    PublishRecord,
+)
+from seqrec_jobs.storage.runs import Run
+from seqrec_model.data.counts import DAY_MS
+from seqrec_model.data.feedback import Feedback
+from seqrec_model.errors import SeqrecError
+
+SEED_PLAYS = 20
+GROUPS_PER_TASK = 2**19 // PLAYS_PER_GROUP
+FLAGS = {
+    Feedback.LIKE: "liked",
+    Feedback.DOWNLOAD: "downloaded",
+    Feedback.SKIP: "skipped",
+    Feedback.DELETE: "deleted",
+}
+
+
+def publish(run: Run) -> PublishRecord:
+    settings = run.settings.publish
+    if not settings.path:
+        raise SeqrecError("Say where to write with --set publish.path=FOLDER.")
+    version = Registry(run.config).champion_before(run.as_of + timedelta(days=1))
+    if version is None:
+        raise SeqrecError(f"There is no champion for {run.as_of} to publish from.")
+    dataset = run.store.get(DatasetFacts, version.dataset)
+    profiles, tasks = Profiles(dataset), []
+    for address in map(profiles.address, range(profiles.parts)):
+        groups = range(files.open_parquet(address).num_row_groups)
+        tasks += [(address, groups[g : g + GROUPS_PER_TASK]) for g in groups[::GROUPS_PER_TASK]]
+    parent = settings.path if settings.path.startswith(files.S3) else files.locate(settings.path)[1]
+    folder = f"{parent.rstrip('/')}/{run.as_of}-v{version.number}"
+    # A profile's ages count back from the newest play that its model saw.
+    oldest_minutes = (
+        dataset.facts.newest_ms - (run.days.stop - settings.active_days) * DAY_MS
+    ) / 60_000
+    work = partial(_write, run.config, version.number, folder, oldest_minutes)
+    listeners = sum(Cluster(run.settings).map("Publish", work, list(enumerate(tasks))))
+    files.write_bytes(f"{folder}/_SUCCESS", b"")
+    return PublishRecord(folder=folder, listeners=listeners, version=version.number)
+
+
+def _write(
+    config: Config,
+    version: int,
+    folder: str,
+    oldest_minutes: float,
+    task: tuple[int, tuple[str, range]],
+) -> int:
+    import torch
+
+    from seqrec_jobs.registry.models import open_model
+
+    torch.set_num_threads(1)
+    part, (address, groups) = task
+    recommender, settings, rows = open_model(config, version), config.settings.publish, []
+    for profile in files.open_parquet(address).read_row_groups(list(groups)).to_pylist():
+        if not profile["track_ids"] or profile["age_minutes"][-1] > oldest_minutes:
+            continue
+        session = recommender.session(profile=profile)
+        last = zip(
+            profile["track_ids"][-SEED_PLAYS:], profile["feedback"][-SEED_PLAYS:], strict=True
+        )
+        session.play(*({"track_id": t} | ({FLAGS[kind]: True} if kind else {}) for t, kind in last))
+        tracks, playlist = session.recommend(settings.k), session.playlist(settings.playlist_length)
+        row = profile["user_id"], tracks["tracks"], playlist["tracks"], version
+        rows.append(dict(zip(schemas.PUBLISHED.names, row, strict=True)))
+    files.write_parquet(
+        f"{folder}/{part_name(part)}", pa.Table.from_pylist(rows, schemas.PUBLISHED)
+    )
+    return len(rows)

@@ -1,0 +1,65 @@
+"""Put the network, counts and ranker into one self-contained MLflow model, and register it."""
+
+import json
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from seqrec_jobs.config.recipe import recipe
+from seqrec_jobs.registry.client import FORMAT, Registry
+from seqrec_jobs.registry.packaging import add_version
+from seqrec_jobs.storage.datasets import Dataset
+from seqrec_jobs.storage.facts import (
+    EvaluateFacts,
+    TrainFacts,
+)
+from seqrec_jobs.storage.records import (
+    DatasetRecord,
+    EvaluateRecord,
+    IngestRecord,
+    RegisterRecord,
+    TrainRecord,
+)
+from seqrec_jobs.storage.runs import Run
+from seqrec_jobs.storage.tables import cache_key
+from seqrec_model.blend.ranker import load_ranker
+from seqrec_model.network.storage import load_network
+
+NEEDS = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "torch", "xxhash")
+
+
+def register(run: Run) -> RegisterRecord:
+    registry, evaluation = Registry(run.config), run.record(EvaluateRecord)
+    key = cache_key(evaluation.cache_key, run.as_of)
+    run.store.claim(registry.name)
+    with registry.lock("register"):
+        version = next((v for v in registry.versions() if v.tags.get("key") == key), None)
+        if version is None:
+            tags = _tags(run, registry, key)
+            version = add_version(registry, evaluation.run_id, tags, partial(_save_bundle, run))
+    return RegisterRecord(version=version.number)
+
+
+def _tags(run: Run, registry: Registry, key: str) -> dict[str, str]:
+    dataset, source = run.record(DatasetRecord), run.record(IngestRecord)
+    parent = registry.get(dataset.parent) if dataset.parent else None
+    tags = {
+        "format": FORMAT,
+        "key": key,
+        "as_of": run.as_of,
+        "built_on": parent.built_on if parent else run.as_of,
+        "parent": parent.number if parent else "none",
+        "dataset": dataset.cache_key,
+        "tree_drift": round(run.record(TrainRecord).tree_drift, 4),
+        "rejected_share": sum(source.rejected.values()) / source.rows,
+        "settings": json.dumps(recipe(run.settings), separators=(",", ":")),
+    }
+    return {name: str(value) for name, value in tags.items()}
+
+
+def _save_bundle(run: Run, folder: Path) -> None:
+    store = run.store
+    network = store.local(store.get(TrainFacts, run.record(TrainRecord).cache_key), "final")
+    evaluation = store.get(EvaluateFacts, run.record(EvaluateRecord).cache_key)
+    model = Dataset.of(run).model(load_network(network), "all")
+    replace(model, ranker=load_ranker(store.local(evaluation, "ranker"))).save(folder, network)

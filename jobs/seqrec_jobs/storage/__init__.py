@@ -1,0 +1,1 @@
+"""Files, tables, and the typed records that stages pass on."""

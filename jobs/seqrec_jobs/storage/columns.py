@@ -1,0 +1,42 @@
+"""Plays as NumPy columns, which is how the Spark tasks work on them. `schemas` names them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from seqrec_jobs.storage import files
+from seqrec_model.runtime.arrays import Array
+
+Columns = dict[str, Array]
+
+
+def to_columns(table: pa.Table) -> Columns:
+    return {name: table[name].to_numpy() for name in table.column_names}
+
+
+def take(columns: Columns, rows: Array | slice) -> Columns:
+    return {name: column[rows] for name, column in columns.items()}
+
+
+def concatenate(parts: Sequence[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def read_columns(address: str) -> Columns:
+    return to_columns(files.open_parquet(address).read())
+
+
+def part_name(part: int) -> str:
+    return f"part-{part:05d}.parquet"
+
+
+def part_of(keys: Array, parts: int) -> Array:
+    """Cut the range of keys into equal parts, in order."""
+    part: Array = (((keys >> 32) + 2**31) * parts) >> 32
+    return part
+
+
+def part_slices(sorted_keys: Array, parts: int) -> list[slice]:
+    ends = np.searchsorted(part_of(sorted_keys, parts), np.arange(parts + 1))
+    return [slice(int(ends[part]), int(ends[part + 1])) for part in range(parts)]

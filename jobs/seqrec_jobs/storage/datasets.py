@@ -1,0 +1,90 @@
+"""Open what the `dataset` stage wrote as the model's own types."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from seqrec_jobs.storage import files
+from seqrec_jobs.storage.columns import part_name, to_columns
+from seqrec_jobs.storage.facts import DatasetFacts
+from seqrec_jobs.storage.profiles import Profiles
+from seqrec_jobs.storage.records import DatasetRecord
+from seqrec_jobs.storage.runs import Run
+from seqrec_jobs.storage.tables import Table
+from seqrec_model.data.catalogue import LABELS, Catalogue
+from seqrec_model.data.counts import Counts
+from seqrec_model.data.neighbours import Neighbours
+from seqrec_model.data.sessions import Sessions
+from seqrec_model.data.vocabulary import Vocabulary
+from seqrec_model.evaluation.cases import Holdout
+from seqrec_model.inference.bundle import About, Bundle
+from seqrec_model.network.network import Network
+from seqrec_model.runtime.arrays import Array
+
+CATALOGUE = "catalogue.parquet"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A `period` is `older`, the plays before the holdout, or `all`."""
+
+    run: Run
+    table: Table[DatasetFacts]
+
+    @classmethod
+    def of(cls, run: Run) -> "Dataset":
+        return cls(run, run.store.get(DatasetFacts, run.record(DatasetRecord).cache_key))
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue.of(self._tracks("key", "track_id", *LABELS))
+
+    @cached_property
+    def keys(self) -> Vocabulary:
+        """The catalogue's, without its labels."""
+        return Vocabulary(self._tracks("key")["key"].to_numpy())
+
+    def sequences(self, subset: str) -> list[Path]:
+        """Return local files of the `older` or the `fresh` kept sessions."""
+        return sorted(self.run.store.local(self.table, f"sequences/{subset}").glob("*.parquet"))
+
+    def model(self, network: Network, period: str) -> Bundle:
+        """Put a network together with the counts of the plays that it was trained on."""
+        rows, counts = network.vocabulary.index(self.keys.keys), self.counts(period)
+        settings = self.run.settings
+        about = About(str(self.run.as_of), settings.blend.network, settings.feedback.listen_seconds)
+        return Bundle(network, self.catalogue, counts, rows, self.neighbours(period), about=about)
+
+    def vocabulary(self, period: str) -> tuple[Vocabulary, Array]:
+        """Return the network's tracks and their popularity: positive kept plays, plus one."""
+        names = "key", f"{period}.kept", f"{period}.kept_positive"
+        keys, kept, positive = to_columns(self._tracks(*names)).values()
+        enough = kept >= self.run.settings.dataset.min_track_plays
+        return Vocabulary(keys[enough]), positive[enough].astype(np.int64) + 1
+
+    def neighbours(self, period: str) -> Neighbours:
+        return Neighbours.from_arrow(self._parts(f"neighbours/{period}"))
+
+    def counts(self, period: str) -> Counts:
+        file, prefix = files.open_parquet(self.table.file(CATALOGUE)), f"{period}."
+        columns = to_columns(file.read([n for n in file.schema.names if n.startswith(prefix)]))
+        totals = {name.removeprefix(prefix): column for name, column in columns.items()}
+        return Counts.of(totals, self.catalogue.artists)
+
+    def profiles(self, period: str) -> Profiles:
+        return Profiles(self.table, period)
+
+    def cases(self, name: str) -> Holdout:
+        """Return the sessions of the `holdout`, or of the `sample` kept back for promotion."""
+        table = pa.concat_tables(file.read() for file in self._parts(f"cases/{name}"))
+        return Holdout(Sessions.from_arrow(table), table["user_id"].to_pylist())
+
+    def _tracks(self, *columns: str) -> pa.Table:
+        return files.open_parquet(self.table.file(CATALOGUE)).read(list(columns))
+
+    def _parts(self, folder: str) -> list[pa.Table]:
+        names = map(part_name, range(self.table.facts.parts))
+        return [files.open_parquet(self.table.file(f"{folder}/{name}")) for name in names]

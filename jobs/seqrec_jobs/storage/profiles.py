@@ -1,0 +1,73 @@
+"""The table of listener profiles. It is kept beside a model version, never inside it.
+
+Rows are sorted by the listener's key, and each file's metadata has the first key of each row
+group, so a look-up reads one small row group.
+"""
+
+import json
+import threading
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from seqrec_jobs.storage import files
+from seqrec_jobs.storage.columns import part_name, part_of
+from seqrec_jobs.storage.facts import DatasetFacts
+from seqrec_jobs.storage.schemas import PROFILES, conform
+from seqrec_jobs.storage.tables import Table
+from seqrec_model.data.vocabulary import keys_of
+from seqrec_model.runtime.arrays import Array, run_offsets, run_starts
+
+FIRST_KEYS = b"seqrec.first_keys"
+PLAYS_PER_GROUP = 2048
+OPEN_FILES = 64
+
+
+def write_profiles(address: str, users: Array, table: pa.Table) -> None:
+    table = conform(table, PROFILES)
+    plays = pc.list_value_length(table["feedback"]).to_numpy()
+    bounds = run_offsets(run_starts(np.cumsum(plays + 1) // PLAYS_PER_GROUP))
+    schema = table.schema.with_metadata({FIRST_KEYS: json.dumps(users[bounds[:-1]].tolist())})
+    options = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
+    with files.writing(address) as stream, pq.ParquetWriter(stream, schema, **options) as writer:
+        for start, length in zip(bounds, np.diff(bounds), strict=False):
+            writer.write_table(table.slice(start, length))
+
+
+class Profiles:
+    """Call it with a `user_id` to get that listener's row, or None."""
+
+    def __init__(self, dataset: Table[DatasetFacts], period: str = "all") -> None:
+        self.folder, self.parts = dataset.file(f"profiles/{period}"), dataset.facts.parts
+        self._index = lru_cache(maxsize=None)(self._read_index)
+        self._file = lru_cache(maxsize=OPEN_FILES)(self._open)
+        self._group = lru_cache(maxsize=64)(self._read_group)
+
+    def __call__(self, user_id: str) -> dict[str, Any] | None:
+        key = keys_of([user_id])
+        part = int(part_of(key, self.parts)[0])
+        group = int(np.searchsorted(self._index(part)[1], key[0], side="right")) - 1
+        if group < 0:
+            return None
+        table, rows = self._group(part, group)
+        return table.slice(rows[user_id], 1).to_pylist()[0] if user_id in rows else None
+
+    def address(self, part: int) -> str:
+        return f"{self.folder}/{part_name(part)}"
+
+    def _read_index(self, part: int) -> tuple[pq.FileMetaData, Array]:
+        footer = files.open_parquet(self.address(part)).metadata
+        return footer, np.array(json.loads(footer.metadata[FIRST_KEYS]), np.int64)
+
+    def _open(self, part: int, thread: int) -> pq.ParquetFile:
+        """Opening costs as much as reading a group, but threads must not share a reader."""
+        return files.open_parquet(self.address(part), metadata=self._index(part)[0])
+
+    def _read_group(self, part: int, group: int) -> tuple[pa.Table, dict[str, int]]:
+        file = self._file(part, threading.get_ident())
+        table = file.read_row_group(group, use_threads=False)
+        return table, {user: row for row, user in enumerate(table["user_id"].to_pylist())}

@@ -1,0 +1,111 @@
+"""What each stage of a run hands to the later ones. Aliases and field names are stored."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from seqrec_jobs.storage.facts import EvaluateFacts, Funnel, Stored, TrainFacts
+
+CacheKey = Annotated[str, Field(validation_alias="key", serialization_alias="key")]
+
+
+class Record(Stored):
+    stage: ClassVar[str]
+
+    stage_seconds: float = 0.0
+
+    @property
+    def tables(self) -> list[str]:
+        """The cache keys of the tables that the stage made or reused."""
+        own = getattr(self, "cache_key", None)
+        return [own] if own else []
+
+
+class IngestRecord(Record):
+    stage = "ingest"
+
+    cache_keys: list[str] = Field(validation_alias="keys", serialization_alias="keys")
+    """A table per input file, in order."""
+    rows: int
+    ignored: dict[str, int]
+    rejected: dict[str, int]
+    rejected_rows: list[str]
+    """The folders that hold them."""
+    newest: int | None
+    has_feedback: bool
+    unused_columns: list[str]
+    files_read: int
+
+    @property
+    def tables(self) -> list[str]:
+        return self.cache_keys
+
+
+class SessionizeRecord(Record):
+    stage = "sessionize"
+
+    days: dict[int, str]
+    """The cache key of each day's table."""
+    days_done: int
+    outside_window: int
+    duplicates: int
+
+    @property
+    def tables(self) -> list[str]:
+        return list(self.days.values())
+
+
+class DatasetRecord(Record):
+    stage = "dataset"
+
+    cache_key: CacheKey
+    parent: int | None
+    """The version that a warm start continues from."""
+    reason: str
+    tracks: int
+    funnel: Funnel
+
+
+class TreeRecord(Record):
+    stage = "tree"
+
+    cache_key: str | None = Field(validation_alias="key", serialization_alias="key")
+    """None for a warm start, which grafts new tracks onto its parent's tree."""
+
+
+class TrainRecord(Record, TrainFacts):
+    stage = "train"
+
+    cache_key: CacheKey
+
+
+class EvaluateRecord(Record, EvaluateFacts):
+    stage = "evaluate"
+
+    cache_key: CacheKey
+    run_id: str
+    """MLflow's."""
+
+
+class RegisterRecord(Record):
+    stage = "register"
+
+    version: int
+
+
+class PromoteRecord(Record):
+    stage = "promote"
+
+    promoted: bool
+    reason: str
+
+
+class PublishRecord(Record):
+    stage = "publish"
+
+    folder: str
+    listeners: int
+    version: int
+
+
+RECORDS: dict[str, type[Record]] = {kind.stage: kind for kind in Record.__subclasses__()}

@@ -1,1 +1,0 @@
-"""The stages from the tree to promotion, and the model registry."""

@@ -1,0 +1,1 @@
+"""What Spark's tasks compute, on NumPy and Arrow columns."""

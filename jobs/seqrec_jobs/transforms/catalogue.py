@@ -1,0 +1,82 @@
+"""The catalogue: a row per track played in the window, with its id, labels and counts."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqrec_jobs.spark.cluster import Cluster
+from seqrec_jobs.storage import files
+from seqrec_jobs.storage.columns import part_slices
+from seqrec_jobs.transforms.window import MERGE, Window, judge_listeners
+from seqrec_model.data.catalogue import LABELS
+from seqrec_model.data.vocabulary import keys_of
+from seqrec_model.errors import SeqrecError
+from seqrec_model.runtime.arrays import run_starts
+
+CHUNKS_PER_TASK = 16
+
+
+def build_catalogue(cluster: Cluster, window: Window, described: pa.Table | None) -> pa.Table:
+    """Run the first pass. Labels from the tracks file, `described`, outrank those in the logs."""
+    groups = range(0, len(window.chunks), CHUNKS_PER_TASK)
+    items: list[int | slice] = [
+        *range(window.parts),
+        *(slice(g, g + CHUNKS_PER_TASK) for g in groups),
+    ]
+    send, receive = partial(_send, window), partial(_receive, window)
+    catalogue = pa.concat_tables(
+        cluster.shuffle("Count tracks", send, items, receive, window.parts)
+    )
+    for label in LABELS:
+        if label not in catalogue.column_names:
+            catalogue = catalogue.append_column(label, pa.nulls(len(catalogue), pa.string()))
+    if described is None:
+        return catalogue
+    keys = pa.array(keys_of(described["track_id"].to_pylist()))
+    matched = described.take(pc.index_in(catalogue["key"], keys))
+    if len(catalogue) and matched["track_id"].null_count == len(catalogue):
+        raise SeqrecError(
+            f"No track_id in {window.settings.input.tracks} is in the logs. The logs have ids such "
+            f"as {catalogue['track_id'][0]}; the file has {described['track_id'][:1].to_pylist()}."
+        )
+    columns = {label: pc.coalesce(matched[label], catalogue[label]) for label in LABELS}
+    return pa.table({name: columns.get(name, catalogue[name]) for name in catalogue.column_names})
+
+
+def _send(window: Window, item: int | slice) -> Iterator[tuple[int, pa.Table]]:
+    """Send a range of listeners' counts, or the ids in some chunks of input."""
+    if isinstance(item, int):
+        yield from judge_listeners(window, item)
+        return
+    for kind in range(2):
+        ids = _distinct([files.open_parquet(chunk[kind]).read() for chunk in window.chunks[item]])
+        for part, rows in enumerate(part_slices(ids["key"].to_numpy(), window.parts)):
+            yield part, ids.take(np.arange(rows.start, rows.stop))  # a slice would pickle whole
+
+
+def _receive(window: Window, part: int, pieces: list[pa.Table]) -> pa.Table:
+    def having(column: str) -> list[pa.Table]:
+        return [piece for piece in pieces if column in piece.column_names]
+
+    files.write_parquet(window.scratch("listeners", part), _distinct(having("user_id")))
+    counts = pa.concat_tables(having("all.plays"))
+    names = counts.column_names[1:]
+    rules = [(name, MERGE.get(name.split(".")[1], "sum")) for name in names]
+    totals = counts.group_by("key", use_threads=False).aggregate(rules).sort_by("key")
+    ids = _distinct(having("track_id"))
+    table = ids.take(pc.index_in(totals["key"], ids["key"].combine_chunks()))
+    for name, rule in rules:
+        table = table.append_column(name, totals[f"{name}_{rule}"].cast(pa.float32(), safe=False))
+    return table
+
+
+def _distinct(tables: list[pa.Table]) -> pa.Table:
+    """Keep a row per key, sorted: the first one that has a title, if any has."""
+    rows = pa.concat_tables(tables)
+    keys = rows["key"].to_numpy()
+    untitled = rows["title"].is_null().to_numpy() if "title" in rows.column_names else keys * 0
+    order = np.lexsort((untitled, keys))
+    return rows.take(order[run_starts(keys[order])])

@@ -1,0 +1,116 @@
+"""The rules that turn plays into sessions, as pure functions on columns."""
+
+import numpy as np
+
+from seqrec_jobs.config.settings import FilterSettings
+from seqrec_jobs.storage.columns import Columns, concatenate, take
+from seqrec_jobs.storage.facts import REASONS
+from seqrec_model.data.counts import DAY_MS
+from seqrec_model.data.feedback import NO_DURATION, Flag
+from seqrec_model.runtime.arrays import Array, run_offsets, run_starts, spans
+
+KEPT = REASONS.index("kept")
+
+
+def sessionize(plays: Columns, gap_ms: float, *, by_end: bool = False) -> Columns:
+    """Order plays by listener and time, merge duplicates, and mark in `opens` where sessions start.
+
+    Plays that start together keep the order in which they were given. `by_end` orders by the end
+    instead, for a source that rounds its end times, from which starts come out shuffled.
+    """
+    times = plays["start"] + plays["ms"].clip(min=0) if by_end else plays["start"]
+    order = np.lexsort((times, plays["user"]))
+    plays = _merge_duplicates(take(plays, order), times[order])
+    opens = np.ones(len(plays["user"]), bool)
+    opens[1:] = _breaks(take(plays, slice(None, -1)), take(plays, slice(1, None)), gap_ms)
+    return plays | {"opens": opens}
+
+
+def stitch(days: list[Columns], gap_ms: float) -> Columns:
+    """Join days that were sessionized apart, given in order, as if sessionized together."""
+    plays = concatenate(days)
+    runs = run_offsets(run_starts(plays["user"], plays["start"] // DAY_MS))
+    order = np.argsort(plays["user"][runs[:-1]], kind="stable")
+    lengths = np.diff(runs)[order]
+    plays = take(plays, spans(runs[order], lengths))
+    seams = np.cumsum(lengths)[:-1]
+    plays["opens"][seams] = _breaks(take(plays, seams - 1), take(plays, seams), gap_ms)
+    return plays
+
+
+def _breaks(before: Columns, after: Columns, gap_ms: float) -> Array:
+    silence = after["start"] - before["start"] - before["ms"].clip(min=0)
+    breaks: Array = (after["user"] != before["user"]) | (silence > gap_ms)
+    return breaks
+
+
+def _merge_duplicates(plays: Columns, times: Array) -> Columns:
+    """Keep the first of the rows that are the same play, with the flags of them all."""
+    moments = run_starts(plays["user"], times)
+    tied = np.flatnonzero(~(moments & np.append(moments[1:], True)))
+    if not len(tied):
+        return plays
+    identity = plays["ms"][tied], plays["track"][tied], np.cumsum(moments)[tied]
+    order = np.lexsort(identity)
+    tied, firsts = tied[order], run_starts(*(column[order] for column in identity))
+    flags = np.bitwise_or.reduceat(plays["flags"][tied], np.flatnonzero(firsts))
+    plays["flags"][tied[firsts]] = flags
+    return {name: np.delete(column, tied[~firsts]) for name, column in plays.items()}
+
+
+def apply_events(plays: Columns, events: Columns) -> Array:
+    """Return the plays' flags, with those that events had set by the time each play ended."""
+    flags, count = plays["flags"].copy(), len(events["user"])
+    rows = np.flatnonzero(np.isin(plays["track"] ^ plays["user"], events["track"] ^ events["user"]))
+    user, track = (np.append(events[name], plays[name][rows]) for name in ("user", "track"))
+    # An event at the very end of a play belongs to the next one, which starts then.
+    ends = plays["start"][rows] + (plays["ms"][rows] - 1).clip(min=0)
+    order = np.lexsort((np.append(events["start"], ends), track, user))  # events first on a tie
+    pair_starts, is_play = run_starts(user[order], track[order]), order >= count
+    for flag in np.unique(events["flag"]):
+        decides = ~is_play & (events["flag"][order.clip(max=count - 1)] == flag)
+        latest = np.maximum.accumulate(np.where(decides | pair_starts, np.arange(len(order)), 0))
+        is_set = decides[latest] & events["value"][order[latest].clip(max=count - 1)]
+        flags[rows[order[is_set & is_play] - count]] |= flag
+    return flags
+
+
+def deleted_by(plays: Columns, events: Columns, moment_ms: int) -> Array:
+    """Mark the plays of the tracks that their listener's events had left deleted before then."""
+    zeros = np.zeros_like(plays["start"])
+    then = {"start": zeros + (moment_ms - 1), "ms": zeros, "flags": zeros.astype(np.uint8)}
+    deleted: Array = apply_events(plays | then, events) & Flag.deleted.value != 0
+    return deleted
+
+
+def automated(plays: Columns, most_daily: int) -> Array:
+    """Mark every play of the listeners who played more in one day than a person could."""
+    days = run_offsets(run_starts(plays["user"], plays["start"] // DAY_MS))
+    return np.isin(plays["user"], plays["user"][days[:-1][np.diff(days) > most_daily]])
+
+
+def cut(opens: Array, most: int) -> Array:
+    """Also open a session wherever that cuts a long one into equal pieces of at most `most`."""
+    offsets = run_offsets(opens)
+    lengths = np.diff(offsets)
+    pieces = -(-lengths // most)
+    session = np.repeat(np.arange(len(lengths)), pieces)
+    piece = spans(np.zeros_like(pieces), pieces)
+    marks = np.zeros_like(opens)
+    marks[offsets[session] + piece * lengths[session] // pieces[session]] = True
+    return marks
+
+
+def drop_reasons(plays: Columns, opens: Array, machines: Array, rules: FilterSettings) -> Array:
+    """Return, as a place in REASONS, the first rule that each session breaks, or KEPT."""
+    offsets = run_offsets(opens)
+    lengths, timed = np.diff(offsets), plays["ms"] != NO_DURATION
+    flagged = plays["flags"] & Flag.skipped.value != 0
+    skipped = np.where(timed, plays["ms"] <= rules.skip_seconds * 1000, flagged)
+    broken = [
+        lengths < rules.min_plays,  # probably a stray tap
+        lengths > rules.max_plays,  # probably a player left running
+        np.logical_and.reduceat(skipped, offsets[:-1]),
+        machines[offsets[:-1]],
+    ]
+    return np.select(broken, range(KEPT), KEPT)

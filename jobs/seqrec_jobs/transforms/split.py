@@ -1,0 +1,42 @@
+"""Which sessions are old, which are fresh, and which are kept back for promotion."""
+
+import numpy as np
+
+from seqrec_jobs.config.settings import DatasetSettings
+from seqrec_jobs.storage.columns import Columns
+from seqrec_jobs.storage.facts import DayFacts, Sample, Split
+from seqrec_model.data.counts import DAY_MS
+from seqrec_model.runtime.arrays import Array, run_offsets
+
+OLDER, FRESH, SAMPLE = range(3)
+"""The subsets."""
+
+
+def in_sample(sample: Sample, users: Array, starts: Array) -> Array:
+    """Mark the sessions, given by listener and start, that the sample holds."""
+    mixed = (users ^ starts).view(np.uint64)
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's mixing
+        mixed = (mixed ^ (mixed >> 31)) * np.uint64(multiplier)
+    held: Array = (starts >= sample.since_ms) & ((mixed >> 32) < sample.share * 2**32)
+    return held
+
+
+def subsets(split: Split, plays: Columns) -> Array:
+    """Return the subset of each play's session."""
+    offsets = run_offsets(plays["opens"])
+    users, starts = plays["user"][offsets[:-1]], plays["start"][offsets[:-1]]
+    fresh = (starts >= split.fresh_since_ms) | in_sample(split.parents_sample, users, starts)
+    if split.changed_days:
+        changed = np.isin(plays["start"] // DAY_MS, split.changed_days)
+        fresh |= np.logical_or.reduceat(changed, offsets[:-1])
+    chosen = np.select([in_sample(split.sample, users, starts), fresh], [SAMPLE, FRESH], OLDER)
+    return np.repeat(chosen.astype(np.uint8), np.diff(offsets))
+
+
+def holdout_start(days: list[DayFacts], settings: DatasetSettings) -> int:
+    """Find, from the days' quantiles, the time after which the holdout's share of plays lies."""
+    times = np.concatenate([day.quantiles for day in days])[::-1]
+    plays = [day.plays / len(day.quantiles) for day in days for _ in day.quantiles]
+    after = np.cumsum(plays[::-1])
+    wanted = min(settings.holdout_share * after[-1], settings.max_holdout_plays)
+    return int(times[np.searchsorted(after, wanted)])

@@ -1,0 +1,1 @@
+"""What the model reads: ids, feedback, sessions, the catalogue and its counts."""

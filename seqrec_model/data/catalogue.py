@@ -1,0 +1,107 @@
+"""Every track that a model can name: its id and, where known, its title, artist and genres."""
+
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqrec_model.data.folders import stored_as
+from seqrec_model.data.vocabulary import UNKNOWN, Vocabulary, keys_of
+from seqrec_model.errors import RequestError
+from seqrec_model.runtime.arrays import Array, spans
+
+GENRES = ("genre_1", "genre_2", "genre_3")
+LABELS = ("title", "artist", *GENRES)
+FILE = "tracks.arrow"
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue:
+    labels: pa.RecordBatch
+    """`track_id` and LABELS, in the order of the keys."""
+    keys: Array
+    artists: Array
+    """A code per track, -1 for none."""
+    genres: Array
+    """[tracks, 3] A code per level, -1 for none."""
+    name_keys: Array
+    """The sorted keys of "artist - title", and in `named` the track that each stands for."""
+    named: Array
+
+    FILES: ClassVar = stored_as("keys", "artists", "genres", "name_keys", "named")
+
+    @classmethod
+    def of(cls, table: pa.Table) -> Self:
+        """Build from a table of `key`, `track_id` and LABELS, sorted by key."""
+        labels = table.select(["track_id", *LABELS]).combine_chunks().to_batches()[0]
+        codes = [labels[n].dictionary_encode().indices.fill_null(-1).to_numpy() for n in LABELS[1:]]
+        names = pc.binary_join_element_wise(labels["artist"], labels["title"], " - ")
+        named = np.flatnonzero(names.is_valid().to_numpy(zero_copy_only=False)).astype(np.int32)
+        name_keys = keys_of(map(_fold, names.drop_null().to_pylist()))
+        order, keys = np.argsort(name_keys, kind="stable"), table["key"].to_numpy()
+        genres = np.column_stack(codes[1:])
+        return cls(labels, keys.copy(), codes[0].copy(), genres, name_keys[order], named[order])
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.keys)
+
+    def find(self, names: list[str], plays: Array) -> Array:
+        """Return the index of each id or "artist - title", or UNKNOWN.
+
+        Of several tracks with one name, the one with the most `plays` is taken.
+        """
+        indices = self.vocabulary.index(keys_of(names))
+        for place in np.flatnonzero(indices == UNKNOWN) if len(self.named) else ():
+            if len(tracks := self._called([names[place]])):
+                indices[place] = tracks[plays[tracks].argmax()]
+        return indices
+
+    def find_all(self, names: list[str]) -> Array:
+        """Return every track that has one of these as its id or as its "artist - title"."""
+        indices = self.vocabulary.index(keys_of(names))
+        others = [names[place] for place in np.flatnonzero(indices == UNKNOWN)]
+        return np.append(indices[indices != UNKNOWN], self._called(others))
+
+    def namesakes(self, tracks: Array) -> Array:
+        """Return the tracks with the artist and title of any of these: one song, several ids."""
+        labels = self.labels.select(["artist", "title"]).take(tracks).to_pydict().values()
+        return self._called([f"{a} - {t}" for a, t in zip(*labels, strict=True) if a and t])
+
+    def _called(self, names: list[str]) -> Array:
+        keys = keys_of(map(_fold, names))
+        starts, ends = self.name_keys.searchsorted(keys), self.name_keys.searchsorted(keys, "right")
+        return self.named[spans(starts, ends - starts)]
+
+    def in_genre(self, genre: str) -> Array:
+        """Return the tracks that have this genre at any level, whatever its letter case."""
+        found = np.zeros(len(self), bool)
+        for level in GENRES:
+            matches = pc.equal(pc.utf8_lower(self.labels[level]), genre.strip().lower())
+            found |= matches.fill_null(False).to_numpy(zero_copy_only=False)
+        if not found.any():
+            known = sorted(self.labels[GENRES[0]].unique().drop_null().to_pylist())
+            hint = (
+                f"Top-level genres: {', '.join(known[:40])}." if known else "This model has none."
+            )
+            raise RequestError(f"No track has the genre {genre!r}. {hint}")
+        return np.flatnonzero(found).astype(np.int32)
+
+    def save_labels(self, folder: Path) -> None:
+        with pa.ipc.new_file(str(folder / FILE), self.labels.schema) as writer:
+            writer.write_batch(self.labels)
+
+    @staticmethod
+    def load_labels(folder: Path) -> pa.RecordBatch:
+        return pa.ipc.open_file(pa.memory_map(str(folder / FILE))).get_batch(0)
+
+
+def _fold(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -1,0 +1,44 @@
+"""What a play says about the listener's liking for its track."""
+
+from enum import IntEnum, IntFlag
+
+import numpy as np
+
+from seqrec_model.runtime.arrays import Array
+
+NO_DURATION = -1
+
+
+class Feedback(IntEnum):
+    LISTEN = 0
+    LIKE = 1
+    DOWNLOAD = 2
+    SKIP = 3
+    DELETE = 4
+
+
+class Flag(IntFlag):
+    """A play's boolean columns as bits. These values are stored in tables."""
+
+    liked = 1
+    downloaded = 2
+    skipped = 4
+    deleted = 8
+
+
+def classify(ms_played: Array, flags: Array, listen_seconds: float) -> Array:
+    """Name each play's feedback: delete, then like or download, then skip flag, then duration."""
+    feedback = np.zeros(len(flags), np.uint8)
+    feedback[(ms_played != NO_DURATION) & (ms_played < listen_seconds * 1000)] = Feedback.SKIP
+    for flag, kind in (
+        (Flag.skipped, Feedback.SKIP),
+        (Flag.downloaded, Feedback.DOWNLOAD),
+        (Flag.liked, Feedback.LIKE),
+        (Flag.deleted, Feedback.DELETE),
+    ):
+        feedback[flags & flag.value != 0] = kind
+    return feedback
+
+
+def is_positive(feedback: Array) -> Array:
+    return feedback < Feedback.SKIP.value

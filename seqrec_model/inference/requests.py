@@ -1,0 +1,99 @@
+"""What a request may hold. Python, the command line and HTTP are all checked here."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from seqrec_model.data.feedback import Feedback
+from seqrec_model.data.ids import clean_id
+from seqrec_model.errors import RequestError
+
+MAX_K = 1000
+MAX_PLAYS = 1000
+MAX_EXCLUDED = 100_000
+MAX_PROFILE_PLAYS = 20_000
+MAX_ID_LENGTH = 4096
+
+
+Id = Annotated[str, Field(max_length=MAX_ID_LENGTH), BeforeValidator(clean_id)]
+
+
+class _Checked(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Play(_Checked):
+    track_id: Id
+    """An id or, where titles are known, "artist - title"."""
+    ms_played: float | None = Field(default=None, ge=0)
+    liked: bool | None = None
+    downloaded: bool | None = None
+    skipped: bool | None = None
+    deleted: bool | None = None
+    # Accepted so that a row of the logs can be passed as it is; not used.
+    user_id: Any = None
+    played_at: Any = None
+    track_ms: Any = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_id(cls, value: Any) -> Any:
+        return {"track_id": value} if isinstance(value, str | int) else value
+
+
+class Profile(_Checked):
+    """A row of the profile table: a listener's newest plays, oldest first."""
+
+    user_id: Id | None = None
+    track_ids: list[str] = Field(max_length=MAX_PROFILE_PLAYS)
+    feedback: list[Annotated[int, Field(ge=0, lt=len(Feedback))]]
+    age_minutes: list[Annotated[int, Field(ge=0, lt=2**31)]]
+
+    @model_validator(mode="after")
+    def _same_lengths(self) -> Self:
+        if not len(self.track_ids) == len(self.feedback) == len(self.age_minutes):
+            raise ValueError("track_ids, feedback and age_minutes must be of one length")
+        return self
+
+
+class Decoding(_Checked):
+    """How many tracks, and which may be among them."""
+
+    k: int = Field(default=20, ge=1, le=MAX_K)
+    exclude: list[Id] = Field(default=[], max_length=MAX_EXCLUDED)
+    genre: Id | None = None
+    max_per_artist: int | None = Field(default=None, ge=0)
+    """0 for no limit, which is the default except in playlists."""
+    repeats: bool | None = None
+    """Whether the session's own tracks may come again; by default they may, except in playlists."""
+    playlist: bool = False
+    """Play each track in turn to choose the next, instead of ranking k for the next play."""
+    temperature: float = Field(default=0.0, ge=0, le=100)
+    """For playlists: 0 takes the best track, and more draws further down the ranking."""
+    seed: int = Field(default=0, ge=0)
+
+
+class Request(Decoding):
+    plays: list[Play] = Field(max_length=MAX_PLAYS)
+    user_id: Id | None = None
+    profile: Profile | None = None
+
+
+Checked = TypeVar("Checked", bound=_Checked)
+
+
+def checked(kind: type[Checked], value: Any) -> Checked:
+    """Validate a value; a null field counts as absent."""
+    if isinstance(value, kind):
+        return value
+    if isinstance(value, Mapping):
+        value = {name: field for name, field in value.items() if field is not None}
+    try:
+        return kind.model_validate(value)
+    except ValidationError as error:
+        problems = [
+            f"{'.'.join(map(str, problem['loc'])) or kind.__name__.lower()}: {problem['msg']}"
+            for problem in error.errors()[:3]
+        ]
+        raise RequestError("; ".join(problems)) from None

@@ -1,0 +1,1 @@
+"""The recurrent network: embeddings, encoder and output."""

@@ -1,0 +1,1 @@
+"""Arrays, threads, memory and worker processes."""

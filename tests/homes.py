@@ -1,0 +1,28 @@
+"""Copies of a home, so that each test may change its own."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+
+PATHS = {
+    "experiments": "artifact_location",
+    "runs": "artifact_uri",
+    "logged_models": "artifact_location",
+    "model_versions": "storage_location",
+}
+"""Where MLflow's store has absolute paths."""
+
+
+def relocate(folder, was):
+    """Make a folder that holds a `home`, and used to be at `was`, refer to its new place."""
+    settings = folder / "home/seqrec.toml"
+    settings.write_text(settings.read_text().replace(str(was), str(folder)))
+    with closing(sqlite3.connect(folder / "home/mlflow.db")) as database, database:
+        for table, column in PATHS.items():
+            statement = f"update {table} set {column} = replace({column}, ?, ?)"
+            database.execute(statement, (str(was), str(folder)))
+    return folder
+
+
+def copied(folder, target):
+    return relocate(shutil.copytree(folder, target), folder)

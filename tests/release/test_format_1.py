@@ -1,0 +1,103 @@
+"""What the first release stored opens, answers as it did, and takes another night."""
+
+import json
+import subprocess
+import sys
+import tarfile
+from datetime import date
+from pathlib import Path
+
+import mlflow
+import pyarrow.parquet as pq
+import pytest
+
+import seqrec
+from seqrec_jobs.config.loading import load_config
+from seqrec_jobs.local.airflow_home import AirflowHome
+from seqrec_jobs.stages.pipeline import run_stages
+from seqrec_jobs.storage.facts import TABLES
+from seqrec_jobs.storage.records import RECORDS, DatasetRecord, PromoteRecord, SessionizeRecord
+from seqrec_jobs.storage.runs import Options
+from seqrec_jobs.storage.tables import Store
+from tests import homes, running
+from tests.release.make import PLACE, UNFINISHED
+
+
+@pytest.fixture
+def home(tmp_path):
+    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return homes.relocate(tmp_path, PLACE) / "home"
+
+
+@pytest.fixture
+def pinned(home):
+    return json.loads((home.parent / "answers.json").read_text())
+
+
+def assert_same(answers, expected):
+    """Scores may differ in their last digits from one processor to another."""
+    for answer, pinned in zip(answers, expected, strict=True):
+        tracks = [t | {"score": pytest.approx(t["score"], rel=1e-3)} for t in pinned["tracks"]]
+        assert {name: answer[name] for name in pinned} == pinned | {"tracks": tracks}
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_a_version_answers_as_it_did(home, pinned, version):
+    model = seqrec.load(version, home=home)
+    assert_same(model.answer_all(pinned["requests"]), pinned["answers"][version])
+
+
+def test_the_champion_has_the_same_similar_tracks(home, pinned):
+    assert_same([seqrec.load(home=home).similar("t0", 5)], [pinned["similar"]])
+
+
+def test_mlflow_loads_a_version_with_its_own_code_or_beside_ours(home, pinned, monkeypatch):
+    folder = next(home.glob("artifacts/models/*/artifacts"))
+    request = {"plays": ["t0"], "k": 5}
+    expected = [seqrec.load(folder).answer(request)]
+    program = (
+        "import json, mlflow, sys; model = mlflow.pyfunc.load_model(sys.argv[1]); "
+        f"print(json.dumps(model.predict([{request}])))"
+    )
+    alone = subprocess.check_output([sys.executable, "-c", program, folder], cwd=home)
+    assert_same(expected, json.loads(alone))
+    monkeypatch.setattr(sys, "path", list(sys.path))  # loading puts the model's code first
+    assert_same(mlflow.pyfunc.load_model(str(folder)).predict([request]), expected)
+
+
+def test_every_table_and_record_opens(home):
+    store = Store.of(load_config(home))
+    for kind in TABLES:
+        keys = [path.name for path in (home / "tables" / kind.stage).iterdir()]
+        assert keys
+        for key in keys:
+            for file in Path(store.get(kind, key).folder).rglob("*.parquet"):
+                assert pq.read_table(file).num_columns
+    records = list(home.glob("tables/runs/*/*.json"))
+    assert len(records) == 20
+    for path in records:
+        stored = json.loads(path.read_text())
+        opened = RECORDS[path.stem].model_validate(stored).to_json()
+        assert {name: opened[name] for name in stored} == stored
+
+
+def test_the_next_night_reuses_the_days_and_continues_from_the_champion(home):
+    run = run_stages(load_config(home), date(2024, 3, 9), Options(), "promote")
+    assert run.record(SessionizeRecord).days_done == 1
+    assert run.record(DatasetRecord).parent == 2
+    assert run.record(PromoteRecord).promoted
+    assert seqrec.load(home=home).recommend(["t0"], user_id="u3")["personalized"]
+
+
+def test_an_unfinished_training_resumes_from_its_checkpoint(home):
+    command = running.command("train", "--home", home, *UNFINISHED)
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "Resuming at epoch 2" in done.stderr
+
+
+def test_its_airflow_gets_the_new_module_and_keeps_the_users_lines(home):
+    path = home / "airflow/config/airflow_local_settings.py"
+    path.write_text(path.read_text() + "print('mine')\n")
+    AirflowHome(load_config(home)).write()
+    assert subprocess.check_output([sys.executable, path], text=True) == "mine\n"
