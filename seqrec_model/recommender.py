@@ -1,6 +1,6 @@
 """The model as programs use it: track ids in, track ids out."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Unpack
@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from seqrec_model.blend.evidence import NO_HISTORY, History
+from seqrec_model.data import blocklist
 from seqrec_model.data.catalogue import GENRES
 from seqrec_model.data.ids import clean_id
 from seqrec_model.data.vocabulary import UNKNOWN
@@ -15,18 +16,27 @@ from seqrec_model.errors import RequestError
 from seqrec_model.inference.bundle import NOTHING, Bundle, ProfileLookup, Ranking
 from seqrec_model.inference.requests import Decoding, Profile, Request, checked
 from seqrec_model.inference.session import Answer, Filters, PlayLike, Session
+from seqrec_model.runtime.arrays import Array
 
 
 class Recommender:
     """Threads may share one. Each request is worked out alone, so none affects another."""
 
-    def __init__(self, model: Bundle, profiles: ProfileLookup = lambda user_id: None) -> None:
-        self.model, self.profiles = model, profiles
+    def __init__(
+        self,
+        model: Bundle,
+        profiles: ProfileLookup = lambda user_id: None,
+        blocked: Callable[[], tuple[str, ...]] = tuple,
+    ) -> None:
+        self.model, self.profiles, self.blocked = model, profiles, blocked
+        self._offered: tuple[tuple[str, ...], Array] = (), model.catalogue.available
         self._history = lru_cache(maxsize=256)(self._look_up)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Recommender":
-        return cls(Bundle.load(Path(folder)))
+        return cls(
+            Bundle.load(Path(folder)), blocked=blocklist.Blocklist.at(Path(folder) / blocklist.FILE)
+        )
 
     def session(
         self, *, user_id: str | None = None, profile: Mapping[str, Any] | Profile | None = None
@@ -37,7 +47,7 @@ class Recommender:
             history = self.model.history(dict(checked(Profile, profile)))
         elif user_id is not None:
             history = self._history(clean_id(user_id))
-        return Session.start(self.model, history)
+        return Session.start(self.model, history, self.offered)
 
     def answer(self, request: Mapping[str, Any]) -> Answer:
         """Answer a request as the command line and the server take it."""
@@ -97,8 +107,8 @@ class Recommender:
         own, table = model.rows[session.query.tracks], model.network.embedding.weight.numpy()
         lengths = np.sqrt(np.einsum("ij,ij->i", table, table) + 1e-12)
         cosines = table @ table[own[0]] / (lengths * lengths[own[0]])
-        cosines[own] = -np.inf
-        k = min(k, len(cosines) - 1)
+        cosines[own] = cosines[~self.offered()[model.network_tracks]] = -np.inf
+        k = min(k, int(np.isfinite(cosines).sum()))
         best = np.argpartition(-cosines, k)[:k]
         best = best[np.argsort(-cosines[best], kind="stable")]
         scores = np.log(((1 + cosines[best]) / 2).clip(1e-9, 1))
@@ -124,6 +134,16 @@ class Recommender:
         if (found == UNKNOWN).all():
             raise RequestError(f"This model has no genre_{level}. Train it with --tracks.")
         return {names[i]: float(totals[i]) for i in np.argsort(-totals) if found[i] != UNKNOWN}
+
+    def offered(self) -> Array:
+        """Mark the catalogue's tracks that are available and, as of now, not blocked."""
+        (seen, offered), blocked = self._offered, self.blocked()
+        if blocked is not seen:
+            catalogue = self.model.catalogue
+            offered = catalogue.available.copy()
+            offered[catalogue.with_other_ids(catalogue.find_all(list(blocked)))] = False
+            self._offered = blocked, offered
+        return offered
 
     def _look_up(self, user_id: str) -> History:
         return self.model.history(self.profiles(user_id))

@@ -4,13 +4,26 @@ These are plain dataclasses, so that training needs no settings library. The pip
 with pydantic, which reads the bounds and descriptions in each field's metadata.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal
 
 
-def setting(default: Any, description: str, **bounds: float) -> Any:
-    """Declare a field with its documentation and its bounds (`ge`, `gt`, `le`, `lt`)."""
-    return field(default=default, metadata={"description": description, **bounds})
+def setting(default: Any, description: str, *, added: bool = False, **bounds: float) -> Any:
+    """Declare a field with its documentation and its bounds (`ge`, `gt`, `le`, `lt`).
+
+    One that was `added` after format 1 stays out of cache keys while it has its default, so that
+    an upgrade still finds the tables, runs and checkpoints from before it.
+    """
+    return field(default=default, metadata={"description": description, "added": added, **bounds})
+
+
+def hashed(settings: Any) -> dict[str, Any]:
+    """Return a dataclass as `asdict` does, without the added settings that have their default."""
+    return {
+        each.name: hashed(value) if is_dataclass(value) else value
+        for each in fields(settings)
+        if (value := getattr(settings, each.name)) != each.default or not each.metadata.get("added")
+    }
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,11 @@
 
 import shutil
 import sqlite3
+import tarfile
 from contextlib import closing
+from pathlib import Path
+
+from tests.release.make import PLACE
 
 PATHS = {
     "experiments": "artifact_location",
@@ -26,3 +30,10 @@ def relocate(folder, was):
 
 def copied(folder, target):
     return relocate(shutil.copytree(folder, target), folder)
+
+
+def released(folder):
+    """Unpack the first release's home there, with its logs and answers. Return the home."""
+    with tarfile.open(Path(__file__).parent / "release/format-1.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return relocate(folder, PLACE) / "home"

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from seqrec_model.data.folders import stored_as
 from seqrec_model.data.vocabulary import UNKNOWN, Vocabulary, keys_of
 from seqrec_model.errors import RequestError
-from seqrec_model.runtime.arrays import Array, spans
+from seqrec_model.runtime.arrays import Array, run_starts, spans
 
 GENRES = ("genre_1", "genre_2", "genre_3")
 LABELS = ("title", "artist", *GENRES)
@@ -31,20 +31,49 @@ class Catalogue:
     name_keys: Array
     """The sorted keys of "artist - title", and in `named` the track that each stands for."""
     named: Array
+    songs: Array
+    """Where each track's name first stands in `name_keys`, or -1. A song's ids share it."""
+    available: Array
+    """Whether it may be offered."""
+    following: Array
+    """The next track on its album, or -1."""
 
-    FILES: ClassVar = stored_as("keys", "artists", "genres", "name_keys", "named")
+    FILES: ClassVar = stored_as(
+        "keys", "artists", "genres", "name_keys", "named", "songs", "available", "following"
+    )
 
     @classmethod
     def of(cls, table: pa.Table) -> Self:
-        """Build from a table of `key`, `track_id` and LABELS, sorted by key."""
+        """Build from a table that is sorted by `key`, with `track_id` and LABELS.
+
+        It may also have `available`, and `album` with `track_number`.
+        """
         labels = table.select(["track_id", *LABELS]).combine_chunks().to_batches()[0]
-        codes = [labels[n].dictionary_encode().indices.fill_null(-1).to_numpy() for n in LABELS[1:]]
+        artists, *genres = (_codes(labels[name]) for name in LABELS[1:])
         names = pc.binary_join_element_wise(labels["artist"], labels["title"], " - ")
         named = np.flatnonzero(names.is_valid().to_numpy(zero_copy_only=False)).astype(np.int32)
         name_keys = keys_of(map(_fold, names.drop_null().to_pylist()))
-        order, keys = np.argsort(name_keys, kind="stable"), table["key"].to_numpy()
-        genres = np.column_stack(codes[1:])
-        return cls(labels, keys.copy(), codes[0].copy(), genres, name_keys[order], named[order])
+        order = np.argsort(name_keys, kind="stable")
+        arrays = {"keys": table["key"].to_numpy().copy(), "artists": artists}
+        arrays |= {"name_keys": name_keys[order], "named": named[order]}
+        if "available" in table.column_names:
+            arrays["available"] = table["available"].to_numpy().copy()
+        if "album" in table.column_names:
+            arrays["following"] = _following(table, artists)
+        return cls.completed(labels, arrays | {"genres": np.column_stack(genres)})
+
+    @classmethod
+    def completed(cls, labels: pa.RecordBatch, arrays: dict[str, Array]) -> Self:
+        """Supply the arrays that format 1, or a table with few columns, does not have."""
+        arrays, name_keys = dict(arrays), arrays["name_keys"]
+        if "songs" not in arrays:
+            arrays["songs"] = np.full(len(labels), -1, np.int32)
+            arrays["songs"][arrays["named"]] = name_keys.searchsorted(name_keys)
+        if "available" not in arrays:
+            arrays["available"] = np.ones(len(labels), bool)
+        if "following" not in arrays:
+            arrays["following"] = np.full(len(labels), -1, np.int32)
+        return cls(labels, **arrays)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -70,10 +99,14 @@ class Catalogue:
         others = [names[place] for place in np.flatnonzero(indices == UNKNOWN)]
         return np.append(indices[indices != UNKNOWN], self._called(others))
 
-    def namesakes(self, tracks: Array) -> Array:
-        """Return the tracks with the artist and title of any of these: one song, several ids."""
-        labels = self.labels.select(["artist", "title"]).take(tracks).to_pydict().values()
-        return self._called([f"{a} - {t}" for a, t in zip(*labels, strict=True) if a and t])
+    def with_other_ids(self, tracks: Array) -> Array:
+        """Add the tracks with the artist and title of any of these: one song, several ids."""
+        starts = self.songs[tracks]
+        starts = starts[starts >= 0]
+        if not len(starts):
+            return tracks
+        ends = self.name_keys.searchsorted(self.name_keys[starts], "right")
+        return np.append(tracks, self.named[spans(starts, ends - starts)])
 
     def _called(self, names: list[str]) -> Array:
         keys = keys_of(map(_fold, names))
@@ -101,6 +134,22 @@ class Catalogue:
     @staticmethod
     def load_labels(folder: Path) -> pa.RecordBatch:
         return pa.ipc.open_file(pa.memory_map(str(folder / FILE))).get_batch(0)
+
+
+def _codes(column: pa.Array) -> Array:
+    return np.array(column.dictionary_encode().indices.fill_null(-1), np.int32)
+
+
+def _following(table: pa.Table, artists: Array) -> Array:
+    """Albums of different artists may share a name, so an album is one artist's."""
+    albums = _codes(table["album"].combine_chunks())
+    numbers = table["track_number"].fill_null(-1).to_numpy()
+    placed = np.flatnonzero((albums >= 0) & (numbers >= 0))
+    order = placed[np.lexsort((numbers[placed], albums[placed], artists[placed]))]
+    goes_on = ~run_starts(artists[order], albums[order])[1:]
+    following = np.full(len(table), -1, np.int32)
+    following[order[:-1][goes_on]] = order[1:][goes_on]
+    return following
 
 
 def _fold(name: str) -> str:

@@ -17,6 +17,8 @@ TOTALS = (
     *("first", "last"),
 )
 """What `count_tracks` returns."""
+NEVER = -1e5
+"""The day of the last play of a track that has none."""
 MOST_PER_LISTENER = 100
 """So that one player left on repeat does not make a track the most popular."""
 
@@ -24,7 +26,7 @@ MOST_PER_LISTENER = 100
 @dataclass(frozen=True, eq=False)
 class Counts:
     plays: Array
-    """Zero for a track that was not played in the period, which is then unknown."""
+    """Zero for a track that was not played in the period."""
     positive: Array
     """Positive plays, with at most MOST_PER_LISTENER of each listener's."""
     features: Array
@@ -87,7 +89,7 @@ def count_tracks(plays: dict[str, Array], tracks: int, end_ms: int) -> dict[str,
     # Days relative to the period's end, so negative.
     counts["first"], counts["last"] = (
         np.zeros(tracks, np.float32),
-        np.full(tracks, -1e5, np.float32),
+        np.full(tracks, NEVER, np.float32),
     )
     np.minimum.at(counts["first"], codes, -age)
     np.maximum.at(counts["last"], codes, -age)

@@ -141,7 +141,7 @@ class Bundle:
         ranker = Ranker.from_arrays(under("ranker", arrays), header)
         return cls(
             network,
-            record_of(Catalogue, "catalogue", arrays, labels=Catalogue.load_labels(folder)),
+            Catalogue.completed(Catalogue.load_labels(folder), under("catalogue", arrays)),
             record_of(Counts, "counts", arrays),
             arrays["rows"],
             record_of(Neighbours, "neighbours", arrays) if ranker else None,

@@ -49,6 +49,8 @@ class Profile(_Checked):
     track_ids: list[str] = Field(max_length=MAX_PROFILE_PLAYS)
     feedback: list[Annotated[int, Field(ge=0, lt=len(Feedback))]]
     age_minutes: list[Annotated[int, Field(ge=0, lt=2**31)]]
+    disliked: list[str] | None = Field(default=None, max_length=MAX_PROFILE_PLAYS)
+    """The tracks whose dislike stands, played or not. Without it, `feedback` says."""
 
     @model_validator(mode="after")
     def _same_lengths(self) -> Self:

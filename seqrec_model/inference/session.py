@@ -1,6 +1,6 @@
 """A session in progress: each play costs one step of the network."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NotRequired, TypeAlias, TypedDict, Unpack
 
@@ -53,10 +53,11 @@ class Session:
     query: Query
     state: State | None = None
     unknown: tuple[str, ...] = ()
+    offered: Callable[[], Array] | None = None
 
     @classmethod
-    def start(cls, model: Bundle, history: History) -> "Session":
-        return cls(model, Query(NOTHING, np.empty(0, np.uint8), None, history))
+    def start(cls, model: Bundle, history: History, offered: Callable[[], Array]) -> "Session":
+        return cls(model, Query(NOTHING, np.empty(0, np.uint8), None, history), offered=offered)
 
     def play(self, *plays: PlayLike) -> None:
         """Add plays: ids, or mappings such as `{"track_id": "t1", "skipped": True}`."""
@@ -125,10 +126,13 @@ class Session:
         repeats = not decoding.playlist if decoding.repeats is None else decoding.repeats
         banned = set((tracks[feedback == Feedback.DELETE.value] if repeats else tracks).tolist())
         if not repeats:
-            banned.update(model.catalogue.namesakes(tracks).tolist())
+            banned.update(model.catalogue.with_other_ids(tracks).tolist())
         banned.update(self.query.history.deleted.tolist())
         if decoding.exclude:
             banned.update(model.catalogue.find_all(decoding.exclude).tolist())
+        banned = set(model.catalogue.with_other_ids(np.array(list(banned), int)).tolist())
+        if self.offered:
+            banned.update(np.flatnonzero(~self.offered()).tolist())
         among = None if decoding.genre is None else model.catalogue.in_genre(decoding.genre)
         usual = PLAYLIST_PER_ARTIST if decoding.playlist else 0
         return Constraints(
@@ -154,7 +158,7 @@ class Session:
             log_probs.append(best.log_probs[pick])
             rules.take(tracks[-1], int(model.catalogue.artists[tracks[-1]]))
             chosen = best.tracks[pick : pick + 1]
-            rules.banned.update(model.catalogue.namesakes(chosen).tolist())
+            rules.banned.update(model.catalogue.with_other_ids(chosen).tolist())
             if self._personal:  # with no known seed, the popular tracks it is
                 future._advance(chosen, np.zeros(1, np.uint8))
         return Ranking(np.array(tracks, np.int32), np.array(log_probs))

@@ -70,6 +70,14 @@ def device_type(settings: FitSettings) -> str:
     return "cuda" if settings.device != "cpu" and torch.cuda.is_available() else "cpu"
 
 
+def device_of(settings: FitSettings, local_rank: int) -> torch.device:
+    """Return this process's device, and make it the current one."""
+    if device_type(settings) == "cpu":
+        return CPU
+    torch.cuda.set_device(local_rank)
+    return torch.device("cuda", local_rank)
+
+
 def precision(settings: FitSettings, device: torch.device) -> str:
     if settings.precision != "auto":
         return settings.precision
@@ -82,10 +90,7 @@ def precision(settings: FitSettings, device: torch.device) -> str:
 def joined(settings: FitSettings, meet_at: str, timeout: timedelta) -> Iterator[World]:
     """Join the processes that torchrun started: on NCCL with a GPU each, else on gloo."""
     rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    device = CPU
-    if device_type(settings) == "cuda":
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-        torch.cuda.set_device(device)
+    device = device_of(settings, int(os.environ["LOCAL_RANK"]))
     if size > 1:
         backend = "nccl" if device.type == "cuda" else "gloo"
         dist.init_process_group(backend, meet_at, timeout, world_size=size, rank=rank)

@@ -1,4 +1,4 @@
-"""Run training under torchrun. This module is also the program that each process runs."""
+"""Run training, under torchrun if on several processes. This module is also their program."""
 
 import json
 import logging
@@ -19,11 +19,11 @@ from seqrec_model.data.vocabulary import Vocabulary
 from seqrec_model.errors import SeqrecError
 from seqrec_model.network.storage import load_network
 from seqrec_model.runtime.arrays import Array
-from seqrec_model.runtime.memory import reuse_freed_memory
+from seqrec_model.runtime.memory import return_freed_memory, reuse_freed_memory
 from seqrec_model.runtime.orphans import die_with
 from seqrec_model.settings import FitSettings
 from seqrec_model.training.checkpoints import Progress
-from seqrec_model.training.distributed import device_type, joined, precision
+from seqrec_model.training.distributed import World, device_of, device_type, joined, precision
 from seqrec_model.training.fit import Data, fit
 from seqrec_model.training.stream import Source
 
@@ -78,6 +78,15 @@ def launch(job: Job, topology: Topology, folder: Path) -> Report:
 
     Node 0 leaves the networks of `fit` in `folder / "networks"`.
     """
+    if topology.nodes == topology.processes == 1:  # starting another process takes seconds
+        try:
+            return _train(job, World(device_of(job.settings, 0)), folder)
+        finally:
+            return_freed_memory()
+    return _under_torchrun(job, topology, folder)
+
+
+def _under_torchrun(job: Job, topology: Topology, folder: Path) -> Report:
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
     from torch.distributed.run import main as torchrun
 
@@ -146,24 +155,35 @@ def _work(attempt: Path) -> None:
     die_with(given["launcher"])  # torchrun's workers leave its process group
     settings, topology = FitSettings(**given["settings"]), Topology(**given["topology"])
     torch.set_num_threads(given["threads"])
-    reuse_freed_memory()
     if topology.nodes == 1:
         for library in ("GLOO", "NCCL"):
             os.environ[f"{library}_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-    catalogue = Vocabulary(arrays["catalogue"])
-    older, fresh = (Source.open(list(map(Path, paths)), catalogue) for paths in given["files"])
-    data = Data(older, fresh, Vocabulary(arrays["keys"]), arrays["popularity"])
+    older, fresh = (list(map(Path, paths)) for paths in given["files"])
+    vocabularies = Vocabulary(arrays["catalogue"]), Vocabulary(arrays["keys"])
+    job = Job(
+        Path(given["start"]),
+        given["warm"],
+        older,
+        fresh,
+        *vocabularies,
+        arrays["popularity"],
+        settings,
+    )
     with joined(settings, given["meet_at"], timedelta(minutes=topology.timeout_minutes)) as world:
-        where = world.device.type, precision(settings, world.device)
-        if world.is_main:
-            logging.getLogger("seqrec").info("Training on %d x %s in %s", world.size, *where)
-        start = Path(given["start"])
-        progress = fit(
-            load_network(start), data, settings, world, attempt.parent, warm=given["warm"]
-        )
-        report = Report(*where, world.size, world.bytes_exchanged, progress)
+        report = _train(job, world, attempt.parent)
         if os.environ["LOCAL_RANK"] == "0":
             (attempt / "report.json").write_text(json.dumps(asdict(report)))
+
+
+def _train(job: Job, world: World, folder: Path) -> Report:
+    reuse_freed_memory()
+    where = world.device.type, precision(job.settings, world.device)
+    if world.is_main:
+        logging.getLogger("seqrec").info("Training on %d x %s in %s", world.size, *where)
+    older, fresh = (Source.open(paths, job.catalogue) for paths in (job.older, job.fresh))
+    data = Data(older, fresh, job.vocabulary, job.popularity)
+    progress = fit(load_network(job.start), data, job.settings, world, folder, warm=job.warm)
+    return Report(*where, world.size, world.bytes_exchanged, progress)
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqrec_jobs.config.settings import FilterSettings
+from seqrec_jobs.storage.columns import take
 from seqrec_jobs.storage.facts import Sample
 from seqrec_jobs.transforms import sessions
 from seqrec_jobs.transforms.split import in_sample
@@ -147,3 +148,33 @@ def test_the_promotion_sample_is_its_share_of_the_newer_sessions_of_one_listener
     held = in_sample(Sample(since_ms=starts[20_000], share=0.1), np.full(40_000, 7), starts)
     assert not held[:20_000].any()
     assert held[20_000:].mean() == pytest.approx(0.1, abs=0.01)
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(0, 1),
+            st.integers(0, 2),
+            st.sampled_from(list(Flag)),
+            st.sampled_from([None, True, False]),
+        )
+    )
+)
+def test_a_dislike_stands_until_it_is_taken_back_or_the_track_is_liked(rows):
+    """A row is a play with a flag if its value is None, and else an event."""
+    standing = {}
+    for user, track, flag, value in rows:
+        if flag == Flag.deleted or (flag != Flag.skipped and value is not False):
+            standing.pop((user, track), None)
+            standing[user, track] = flag == Flag.deleted and value is not False
+    columns = {"start": np.arange(len(rows))} | {
+        name: np.array([row[place] for row in rows], kind)
+        for place, (name, kind) in enumerate(
+            {"user": int, "track": int, "flag": np.uint8, "value": bool}.items()
+        )
+    }
+    is_play = np.array([value is None or flag == Flag.skipped for *_, flag, value in rows], bool)
+    plays, events = take(columns | {"flags": columns["flag"]}, is_play), take(columns, ~is_play)
+    found = sessions.dislikes(plays, events, len(rows))
+    expected = sorted((pair for pair in standing if standing[pair]), key=lambda pair: pair[0])
+    assert list(zip(*found.values(), strict=True)) == expected

@@ -12,9 +12,12 @@ import pytest
 
 from seqrec_jobs.config.loading import load_config
 from seqrec_jobs.spark.cluster import stop_spark
+from seqrec_jobs.stages import dataset as dataset_stage
 from seqrec_jobs.stages.pipeline import run_stage
+from seqrec_jobs.stages.plan import Plan
 from seqrec_jobs.storage.datasets import Dataset
 from seqrec_jobs.storage.days import day_number
+from seqrec_jobs.storage.facts import Sample, Split
 from seqrec_jobs.storage.records import (
     DatasetRecord,
     IngestRecord,
@@ -209,6 +212,7 @@ def test_likes_in_rows_of_their_own_reach_later_plays_only(tmp_path):
                 "u1,t2,2024-03-02T00:00:00Z,,like",
                 "u2,t2,2024-03-08T00:00:00Z,,like",
                 "u2,t1,2024-03-04T00:00:00Z,,dislike",
+                "u3,t0,2024-03-04T00:00:00Z,,dislike",
             ]
         )
     )
@@ -217,7 +221,32 @@ def test_likes_in_rows_of_their_own_reach_later_plays_only(tmp_path):
     assert sorted([kind for _, kind in session] for session in found) == [[0] * 5] * 3 + [
         [0, 0, 1, 0, 0]
     ]
-    assert dataset.profiles("all")("u2")["feedback"] == [0, 4, 0, 0, 4] * 2
+    profiles = dataset.profiles("all")
+    assert [profiles(user)["disliked"] for user in ("u1", "u2", "u3")] == [[], ["t1"], ["t0"]]
+
+
+def test_a_dislike_in_a_session_kept_back_for_promotion_reaches_the_profile(tmp_path, monkeypatch):
+    rows = [
+        f"u{day},t{n},2024-03-0{day}T10:0{n}:00Z,{n == 4}" for day in (1, 2, 6) for n in range(5)
+    ]
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a.csv").write_text("\n".join(["user_id,track_id,played_at,deleted", *rows]))
+    split = Split(fresh_since_ms=END, sample=Sample(since_ms=END - DAY_MS, share=1))
+    monkeypatch.setattr(dataset_stage, "plan", lambda *_: Plan(split, "the last day is kept back"))
+    profile = Dataset.of(prepared(tmp_path)).profiles("all")("u6")
+    assert (profile["track_ids"], profile["disliked"]) == ([], ["t4"])
+
+
+@pytest.mark.parametrize(("listed", "withheld"), [(28, {"t0", "t28", "t29"}), (10, {"t0"})])
+def test_the_tracks_file_says_what_may_be_offered(tmp_path, listed, withheld):
+    """One that lists most played tracks is the catalogue; a short one only gives labels."""
+    write(tmp_path / "in/a.parquet", random_plays(np.random.default_rng(2), range(-6, -1)))
+    rows = [f"t{n},{n > 0},," for n in range(listed)] + ["new2,,Debut,2", "new1,,Debut,1"]
+    (tmp_path / "t.csv").write_text("\n".join(["track_id,available,album,track_number", *rows]))
+    catalogue = Dataset.of(prepared(tmp_path, f"input.tracks={tmp_path}/t.csv")).catalogue
+    ids = np.array(catalogue.labels["track_id"])
+    assert (len(ids), set(ids[~catalogue.available])) == (32, withheld)
+    assert ids[catalogue.following[ids == "new1"]] == ["new2"]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import tarfile
 from datetime import date
 from pathlib import Path
 
@@ -20,14 +19,12 @@ from seqrec_jobs.storage.records import RECORDS, DatasetRecord, PromoteRecord, S
 from seqrec_jobs.storage.runs import Options
 from seqrec_jobs.storage.tables import Store
 from tests import homes, running
-from tests.release.make import PLACE, UNFINISHED
+from tests.release.make import UNFINISHED
 
 
 @pytest.fixture
 def home(tmp_path):
-    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    return homes.relocate(tmp_path, PLACE) / "home"
+    return homes.released(tmp_path)
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from seqrec_jobs.cli.command import Command
 from seqrec_jobs.config.loading import Config, load_config
 from seqrec_model.errors import SeqrecError
 
-MODULES = ("running", "answering", "local", "managing", "preview", "synth", "stages")
+MODULES = ("running", "answering", "local", "managing", "block", "preview", "synth", "stages")
 """The modules of this package that have `COMMANDS`, in the order of `--help`."""
 
 ENVIRONMENT = {

@@ -48,6 +48,13 @@ class DatasetSettings:
     min_track_plays: int = setting(
         1, "Tracks with fewer plays in kept sessions are left to the blend.", ge=1
     )
+    min_listed_share: float = setting(
+        0.8,
+        "A tracks file that lists this share of the played tracks is the whole catalogue, and "
+        "what it lacks is not offered. A shorter one only gives labels.",
+        ge=0,
+        added=True,
+    )
 
 
 @dataclass(frozen=True)

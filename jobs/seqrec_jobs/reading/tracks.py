@@ -11,7 +11,7 @@ from seqrec_jobs.reading.mapping import listed, match, own_names
 from seqrec_jobs.reading.sources import find_files
 from seqrec_jobs.reading.tables import Relation, connect, read_tables
 from seqrec_jobs.reading.text import UNDECODED
-from seqrec_jobs.reading.values import ROUNDED, as_text, matches
+from seqrec_jobs.reading.values import ROUNDED, Column, as_flag, as_text, is_given, matches
 from seqrec_jobs.storage.schemas import TRACKS
 from seqrec_model.errors import SeqrecError
 
@@ -20,13 +20,18 @@ NAMES = {name: (name,) for name in TRACKS.names} | {
     "artist": ("artist", "artist_name"),
     "artist_id": ("artist_id",),
     "genre_1": ("genre_1", "genre"),
+    "album": ("album", "album_name", "album_title"),
+    "album_id": ("album_id",),
+    "track_number": ("track_number", "track_no"),
+    "available": ("available", "is_available"),
 }
 
 
 def read_tracks(path: str, settings: InputSettings, *, may_be_empty: bool = False) -> pa.Table:
     """Return `TRACKS`, one row a track in file order. A repeated track keeps its first values.
 
-    The logs' names for track_id, title and artist are understood here too.
+    It is unavailable if any of its rows says so. The logs' names for track_id, title and artist
+    are understood here too.
     """
     given = own_names(settings)
     names = {ours: (given.get(ours, ""), *theirs) for ours, theirs in NAMES.items()}
@@ -51,7 +56,7 @@ def read_tracks(path: str, settings: InputSettings, *, may_be_empty: bool = Fals
         raise SeqrecError(f"{path} holds no tracks. Export it again, or leave out --tracks.")
     if len(tracks["track_id"].unique()) == len(tracks):
         return tracks
-    firsts = [(name, "first") for name in TRACKS.names[1:]]
+    firsts = [(name, "min" if name == "available" else "first") for name in TRACKS.names[1:]]
     merged = tracks.group_by("track_id", use_threads=False).aggregate(firsts)
     return merged.rename_columns(TRACKS.names).take(
         pc.index_in(tracks["track_id"].unique(), merged["track_id"])
@@ -70,11 +75,17 @@ def _query(address: str, table: Relation, names: dict[str, tuple[str, ...]]) -> 
         for name in names
     )
     track_id = "track_id" if "track_id" in fields else "artist || ' - ' || title"
+    # "3/12" is the third. A number that cannot be read, such as "A1", only loses the album's order.
+    number = r"try_cast(regexp_extract(track_number, '^(\d+)(\.0+| ?/ ?\d+)?$', 1) AS INTEGER)"
+    flag = Column("available", "available")
+    available = as_flag(flag)
     everything = f"concat_ws(', ', {', '.join(names)})"
     return f"""
     SELECT left({track_id}, {MAX_ID_CHARS}) AS track_id, left(title, {MAX_ID_CHARS}) AS title,
         left(coalesce(artist, artist_id), {MAX_ID_CHARS}) AS artist,
         left(COLUMNS('^genre_'), {MAX_ID_CHARS}) AS '\\0', line,
+        left(coalesce(album_id, album), {MAX_ID_CHARS}) AS album, {number} AS track_number,
+        {available} AS available,
         CASE WHEN fault IS NOT NULL THEN fault
             WHEN contains({everything}, '{UNDECODED}')
                 THEN 'text in another encoding (set input.tracks_encoding, such as cp1252)'
@@ -82,6 +93,7 @@ def _query(address: str, table: Relation, names: dict[str, tuple[str, ...]]) -> 
             WHEN {track_id} IS NULL THEN 'no track_id'
             WHEN length({track_id}) > {MAX_ID_CHARS} THEN 'id longer than {MAX_ID_CHARS} characters'
             WHEN {matches(track_id, ROUNDED)} THEN 'id rounded by a spreadsheet (export it as text)'
+            WHEN {is_given(flag)} AND {available} IS NULL THEN 'available is not true or false'
         END AS problem
     FROM (SELECT line, fault, {cells} FROM ({table.source}))
     WHERE CASE WHEN fault IS NULL THEN {everything} <> ''

@@ -13,6 +13,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from seqrec_jobs.config.loading import Config
+from seqrec_jobs.storage import files
 from seqrec_jobs.storage.tables import Store, publish_folder
 from seqrec_model.errors import SeqrecError
 
@@ -155,6 +156,16 @@ class Registry:
         self.client.delete_model_version(self.name, str(version.number))
         self.client.delete_logged_model(version.source.removeprefix("models:/"))
         repository.delete_artifacts()
+
+    def put(self, version: Version, path: Path, content: bytes) -> None:
+        """Add or replace one file among a version's own."""
+        address = self.address(version)
+        if address.startswith(("/", "file:")):  # in one step, as a server may be reading it
+            files.write_bytes(str(self.folder(version) / path), content)
+            return
+        with Store.of(self.config).scratch() as scratch:
+            (file := Path(scratch) / path.name).write_bytes(content)
+            get_artifact_repository(address, self.uri).log_artifact(str(file), str(path.parent))
 
     def address(self, version: Version) -> str:
         """Say where a version's files are kept."""

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from seqrec_jobs.config.loading import Config
+from seqrec_jobs.storage.blocked import blocklist_of
 from seqrec_jobs.storage.facts import DatasetFacts
 from seqrec_jobs.storage.profiles import Profiles
 from seqrec_jobs.storage.tables import Store
@@ -24,7 +25,8 @@ def open_model(config: Config, name: str | int | Path) -> Recommender:
     registry = Registry(config, create=False)
     version = registry.get(name)
     model = Bundle.load(registry.folder(version) / BUNDLE)
-    return Recommender(model, _profiles(Store.of(config), version.dataset))
+    store = Store.of(config)
+    return Recommender(model, _profiles(store, version.dataset), blocklist_of(store))
 
 
 def _profiles(store: Store, key: str) -> ProfileLookup:

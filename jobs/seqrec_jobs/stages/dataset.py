@@ -44,6 +44,8 @@ from seqrec_model.data.vocabulary import Vocabulary
 from seqrec_model.errors import SeqrecError
 
 log = logging.getLogger("seqrec")
+LAYOUT = 2
+"""Raised when the same input gives another table, so that no earlier one is reused."""
 PLAYS_PER_TASK = 2_500_000
 
 
@@ -58,11 +60,12 @@ def dataset(run: Run) -> DatasetRecord:
     log.info("%s: %s", "Warm start" if chosen.parent else "Full build", chosen.reason)
 
     key = cache_key(
+        LAYOUT,
         sessionized.days,
         event_days,
         chosen.split,
         settings.filter,
-        settings.dataset.min_track_plays,
+        (settings.dataset.min_track_plays, settings.dataset.min_listed_share),
         (settings.blend.neighbours, settings.blend.profile_plays),
         settings.input.tracks
         and (
@@ -96,10 +99,10 @@ def dataset(run: Run) -> DatasetRecord:
 
 def _id_files(sources: list[Table[FileFacts]], days: range) -> list[tuple[str, str]]:
     chunks = dict.fromkeys(
-        (source.folder, name.removeprefix("plays/"))
+        (source.folder, name.partition("/")[2])
         for source in sources
-        for day, facts in source.facts.days.items()
-        if day in days
+        for day, facts in (*source.facts.days.items(), *source.facts.event_days.items())
+        if day in days or facts is source.facts.event_days.get(day)
         for name, _ in facts.pieces
     )
     return [(f"{folder}/tracks/{name}", f"{folder}/listeners/{name}") for folder, name in chunks]

@@ -117,6 +117,8 @@ def _ingest_file(
         name = part_name(chunks)
         users, listeners = _keyed(chunk.plays, "user_id")
         tracks, names = _keyed(chunk.plays, "track_id", "title", "artist")
+        if len(chunk.events):  # a listener may have no row but these
+            listeners = pa.concat_tables([listeners, _keyed(chunk.events, "user_id")[1]])
         files.write_parquet(
             draft.file(f"listeners/{name}"), schemas.conform(listeners, schemas.LISTENER_IDS)
         )

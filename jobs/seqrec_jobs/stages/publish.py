@@ -7,8 +7,11 @@ import pyarrow as pa
 
 from seqrec_jobs.config.loading import Config
 from seqrec_jobs.registry.client import Registry
+from seqrec_jobs.registry.models import open_model
 from seqrec_jobs.spark.cluster import Cluster
+from seqrec_jobs.stages.block import take_out
 from seqrec_jobs.storage import files, schemas
+from seqrec_jobs.storage.blocked import blocklist_of
 from seqrec_jobs.storage.columns import part_name
 from seqrec_jobs.storage.facts import (
     DatasetFacts,
@@ -44,14 +47,16 @@ def publish(run: Run) -> PublishRecord:
     for address in map(profiles.address, range(profiles.parts)):
         groups = range(files.open_parquet(address).num_row_groups)
         tasks += [(address, groups[g : g + GROUPS_PER_TASK]) for g in groups[::GROUPS_PER_TASK]]
-    parent = settings.path if settings.path.startswith(files.S3) else files.locate(settings.path)[1]
-    folder = f"{parent.rstrip('/')}/{run.as_of}-v{version.number}"
+    folder = f"{files.absolute(settings.path)}/{run.as_of}-v{version.number}"
     # A profile's ages count back from the newest play that its model saw.
     oldest_minutes = (
         dataset.facts.newest_ms - (run.days.stop - settings.active_days) * DAY_MS
     ) / 60_000
     work = partial(_write, run.config, version.number, folder, oldest_minutes)
+    blocked = blocklist_of(run.store)()
     listeners = sum(Cluster(run.settings).map("Publish", work, list(enumerate(tasks))))
+    if (now := blocklist_of(run.store)()) != blocked:  # some files were written before the change
+        take_out(folder, list(now), open_model(run.config, version.number).model.catalogue)
     files.write_bytes(f"{folder}/_SUCCESS", b"")
     return PublishRecord(folder=folder, listeners=listeners, version=version.number)
 
@@ -64,8 +69,6 @@ def _write(
     task: tuple[int, tuple[str, range]],
 ) -> int:
     import torch
-
-    from seqrec_jobs.registry.models import open_model
 
     torch.set_num_threads(1)
     part, (address, groups) = task

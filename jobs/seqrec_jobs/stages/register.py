@@ -8,6 +8,7 @@ from pathlib import Path
 from seqrec_jobs.config.recipe import recipe
 from seqrec_jobs.registry.client import FORMAT, Registry
 from seqrec_jobs.registry.packaging import add_version
+from seqrec_jobs.storage.blocked import blocklist_of
 from seqrec_jobs.storage.datasets import Dataset
 from seqrec_jobs.storage.facts import (
     EvaluateFacts,
@@ -23,6 +24,7 @@ from seqrec_jobs.storage.records import (
 from seqrec_jobs.storage.runs import Run
 from seqrec_jobs.storage.tables import cache_key
 from seqrec_model.blend.ranker import load_ranker
+from seqrec_model.data import blocklist
 from seqrec_model.network.storage import load_network
 
 NEEDS = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "torch", "xxhash")
@@ -63,3 +65,4 @@ def _save_bundle(run: Run, folder: Path) -> None:
     evaluation = store.get(EvaluateFacts, run.record(EvaluateRecord).cache_key)
     model = Dataset.of(run).model(load_network(network), "all")
     replace(model, ranker=load_ranker(store.local(evaluation, "ranker"))).save(folder, network)
+    (folder / blocklist.FILE).write_bytes(blocklist.encoded(blocklist_of(store)()))

@@ -21,7 +21,7 @@ from seqrec_jobs.storage.tables import cache_key
 from seqrec_model.errors import SeqrecError
 from seqrec_model.network.network import Network
 from seqrec_model.network.storage import load_network
-from seqrec_model.settings import FitSettings
+from seqrec_model.settings import FitSettings, hashed
 from seqrec_model.training.launch import Job, Report, Topology, launch, process_count
 from seqrec_model.tree.huffman import code_lengths
 
@@ -41,7 +41,7 @@ def train(run: Run) -> TrainRecord | None:
     start = (
         registry.get(record.parent).cache_key if record.parent else run.record(TreeRecord).cache_key
     )
-    fitting = {name: getattr(settings, name) for name in asdict(FitSettings())}
+    fitting = {name: v for name, v in hashed(settings).items() if name in asdict(FitSettings())}
     del fitting["checkpoint_minutes"]
     key = cache_key(record.cache_key, start, fitting, processes * settings.nodes)
 

@@ -13,8 +13,9 @@ from seqrec_jobs.storage.facts import DatasetFacts
 from seqrec_jobs.storage.profiles import Profiles
 from seqrec_jobs.storage.records import DatasetRecord
 from seqrec_jobs.storage.runs import Run
+from seqrec_jobs.storage.schemas import TRACKS
 from seqrec_jobs.storage.tables import Table
-from seqrec_model.data.catalogue import LABELS, Catalogue
+from seqrec_model.data.catalogue import Catalogue
 from seqrec_model.data.counts import Counts
 from seqrec_model.data.neighbours import Neighbours
 from seqrec_model.data.sessions import Sessions
@@ -40,7 +41,7 @@ class Dataset:
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        return Catalogue.of(self._tracks("key", "track_id", *LABELS))
+        return Catalogue.of(self._tracks("key", *TRACKS.names))
 
     @cached_property
     def keys(self) -> Vocabulary:
@@ -83,7 +84,9 @@ class Dataset:
         return Holdout(Sessions.from_arrow(table), table["user_id"].to_pylist())
 
     def _tracks(self, *columns: str) -> pa.Table:
-        return files.open_parquet(self.table.file(CATALOGUE)).read(list(columns))
+        """Read those of the columns that the table has."""
+        file = files.open_parquet(self.table.file(CATALOGUE))
+        return file.read([name for name in columns if name in file.schema_arrow.names])
 
     def _parts(self, folder: str) -> list[pa.Table]:
         names = map(part_name, range(self.table.facts.parts))

@@ -29,6 +29,10 @@ def locate(address: str) -> tuple[Any, str]:
     return pafs.LocalFileSystem(), str(Path(address).expanduser().absolute())
 
 
+def absolute(address: str) -> str:
+    return address.rstrip("/") if address.startswith(S3) else locate(address)[1]
+
+
 @contextmanager
 def writing(address: str) -> Iterator[Any]:
     """Open a stream whose bytes appear at `address` all at once, or not at all."""

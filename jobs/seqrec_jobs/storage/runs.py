@@ -6,7 +6,7 @@ from datetime import date
 from functools import cached_property
 from typing import TypeVar
 
-from seqrec_jobs.config.loading import Config
+from seqrec_jobs.config.loading import Config, flatten
 from seqrec_jobs.config.recipe import recipe
 from seqrec_jobs.config.settings import Settings
 from seqrec_jobs.storage import files
@@ -14,6 +14,7 @@ from seqrec_jobs.storage.days import day_number
 from seqrec_jobs.storage.records import RECORDS, Record
 from seqrec_jobs.storage.tables import Store, cache_key
 from seqrec_model.errors import SeqrecError
+from seqrec_model.settings import hashed
 
 Kept = TypeVar("Kept", bound=Record)
 
@@ -76,5 +77,7 @@ class Run:
         files.write_bytes(self._address(record.stage), json.dumps(record.to_json()).encode())
 
     def _address(self, stage: str) -> str:
-        name = f"{self.as_of}-{cache_key(self.id, recipe(self.settings))}"
+        deciding = recipe(self.settings).keys() & flatten(hashed(self.settings)).keys()
+        values = {key: value for key, value in recipe(self.settings).items() if key in deciding}
+        name = f"{self.as_of}-{cache_key(self.id, values)}"
         return f"{self.store.root}/runs/{name}/{stage}.json"

@@ -41,8 +41,12 @@ REJECTED = pa.schema(
 
 TRACKS = pa.schema(
     [
-        (name, pa.string())
-        for name in ("track_id", "title", "artist", "genre_1", "genre_2", "genre_3")
+        *(
+            (name, pa.string())
+            for name in ("track_id", "title", "artist", "genre_1", "genre_2", "genre_3", "album")
+        ),
+        ("track_number", pa.int32()),
+        ("available", pa.bool_()),
     ]
 )
 
@@ -61,14 +65,18 @@ DAY = KEYED_PLAYS.append(pa.field("opens", pa.bool_()))
 _FEEDBACK = ("feedback", pa.list_(pa.uint8()))
 SEQUENCES = pa.schema([("tracks", pa.list_(pa.int32())), _FEEDBACK])
 """A row per session. Its tracks are catalogue indices."""
-CASES = pa.schema([("tracks", pa.list_(pa.int64())), _FEEDBACK, ("user_id", pa.string())])
-"""The same with keys, so that a model with another catalogue can be scored on them."""
+CASES = pa.schema(
+    [("tracks", pa.list_(pa.int64())), _FEEDBACK, ("user_id", pa.string()), ("opens", pa.bool_())]
+)
+"""The same with keys, so that a model with another catalogue can be scored on them. A long session
+is cut into rows, and `opens` marks its first. Format 1 lacks that column."""
 PROFILES = pa.schema(
     [
         ("user_id", pa.string()),
         ("track_ids", pa.list_(pa.string())),
         _FEEDBACK,
         ("age_minutes", pa.list_(pa.int32())),
+        ("disliked", pa.list_(pa.string())),  # not in format 1
     ]
 )
 NEIGHBOURS = pa.schema(
@@ -92,9 +100,12 @@ PUBLISHED = pa.schema(
 
 
 def catalogue_schema(periods: Iterable[str]) -> pa.Schema:
-    """A row per track, sorted by key, with its totals in each period."""
+    """A row per track, sorted by key, with its totals in each period.
+
+    `listed` marks those in the tracks file. Format 1 lacks the columns from `album` to there.
+    """
     totals = [(f"{period}.{name}", pa.float32()) for period in periods for name in TOTALS]
-    return pa.schema([("key", pa.int64()), *TRACKS, *totals])
+    return pa.schema([("key", pa.int64()), *TRACKS, ("listed", pa.bool_()), *totals])
 
 
 def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:

@@ -10,7 +10,7 @@ import json
 import shutil
 import tempfile
 import uuid
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -20,6 +20,7 @@ from seqrec_jobs.config.loading import Config
 from seqrec_jobs.storage import files
 from seqrec_jobs.storage.facts import Facts, Stored
 from seqrec_model.errors import SeqrecError
+from seqrec_model.settings import hashed
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -33,7 +34,7 @@ def cache_key(*parts: Any) -> str:
     def plain(value: Any) -> Any:
         if isinstance(value, Stored):
             return value.to_json()
-        return asdict(value) if is_dataclass(value) and not isinstance(value, type) else str(value)
+        return hashed(value) if is_dataclass(value) and not isinstance(value, type) else str(value)
 
     text = json.dumps([FORMAT, *parts], sort_keys=True, default=plain)
     return hashlib.sha256(text.encode()).hexdigest()[:20]
@@ -64,10 +65,7 @@ class Store:
 
     @classmethod
     def of(cls, config: Config) -> "Store":
-        root = config.tables_root.rstrip("/")
-        return cls(
-            root if root.startswith(files.S3) else files.locate(root)[1], config.home / "cache"
-        )
+        return cls(files.absolute(config.tables_root), config.home / "cache")
 
     def find(self, kind: type[Kind], key: str) -> Table[Kind] | None:
         address = f"{self.root}/{kind.stage}/{key}"

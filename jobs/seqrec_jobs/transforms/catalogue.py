@@ -1,5 +1,6 @@
-"""The catalogue: a row per track played in the window, with its id, labels and counts."""
+"""The catalogue: a row per track in the window or the tracks file, with its labels and counts."""
 
+import logging
 from collections.abc import Iterator
 from functools import partial
 
@@ -8,14 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqrec_jobs.spark.cluster import Cluster
-from seqrec_jobs.storage import files
+from seqrec_jobs.storage import files, schemas
 from seqrec_jobs.storage.columns import part_slices
 from seqrec_jobs.transforms.window import MERGE, Window, judge_listeners
-from seqrec_model.data.catalogue import LABELS
+from seqrec_model.data.counts import NEVER
 from seqrec_model.data.vocabulary import keys_of
 from seqrec_model.errors import SeqrecError
 from seqrec_model.runtime.arrays import run_starts
 
+log = logging.getLogger("seqrec")
 CHUNKS_PER_TASK = 16
 
 
@@ -30,20 +32,41 @@ def build_catalogue(cluster: Cluster, window: Window, described: pa.Table | None
     catalogue = pa.concat_tables(
         cluster.shuffle("Count tracks", send, items, receive, window.parts)
     )
-    for label in LABELS:
-        if label not in catalogue.column_names:
-            catalogue = catalogue.append_column(label, pa.nulls(len(catalogue), pa.string()))
-    if described is None:
-        return catalogue
-    keys = pa.array(keys_of(described["track_id"].to_pylist()))
-    matched = described.take(pc.index_in(catalogue["key"], keys))
-    if len(catalogue) and matched["track_id"].null_count == len(catalogue):
+    return catalogue if not len(catalogue) else _described(window, catalogue, described)
+
+
+def _described(window: Window, played: pa.Table, described: pa.Table | None) -> pa.Table:
+    """Add the file's tracks that nobody played, its labels, and which tracks may be offered."""
+    file = schemas.TRACKS.empty_table() if described is None else described
+    file_keys, played_keys = keys_of(file["track_id"].to_pylist()), played["key"].to_numpy()
+    keys = pa.array(np.union1d(played_keys, file_keys))
+    logs = played.take(pc.index_in(keys, pa.array(played_keys)))
+    labels = file.take(pc.index_in(keys, pa.array(file_keys)))
+    listed, heard = labels["track_id"].is_valid(), logs["key"].is_valid()
+    share = pc.sum(pc.and_(listed, heard)).as_py() / len(played)
+    settings = window.settings
+    if described is not None and not share:
         raise SeqrecError(
-            f"No track_id in {window.settings.input.tracks} is in the logs. The logs have ids such "
-            f"as {catalogue['track_id'][0]}; the file has {described['track_id'][:1].to_pylist()}."
+            f"No track_id in {settings.input.tracks} is in the logs. The logs have ids such "
+            f"as {played['track_id'][0]}; the file has {file['track_id'][:1].to_pylist()}."
         )
-    columns = {label: pc.coalesce(matched[label], catalogue[label]) for label in LABELS}
-    return pa.table({name: columns.get(name, catalogue[name]) for name in catalogue.column_names})
+    columns = {"key": keys, "listed": listed} | {
+        name: pc.coalesce(labels[name], logs[name]) if name in logs.column_names else labels[name]
+        for name in schemas.TRACKS.names
+    }
+    whole = described is not None and share >= settings.dataset.min_listed_share
+    columns["available"] = pc.coalesce(labels["available"], listed if whole else pa.scalar(True))
+    if described is not None and share < 1:
+        fate = "so they are not offered" if whole else "so it is not taken for the whole catalogue"
+        log.info(
+            "The tracks file lacks %s played tracks, %s",
+            f"{round((1 - share) * len(played)):,}",
+            fate,
+        )
+    for name in played.column_names:
+        if "." in name:
+            columns[name] = logs[name].fill_null(NEVER if name.endswith(".last") else 0)
+    return pa.table(columns)
 
 
 def _send(window: Window, item: int | slice) -> Iterator[tuple[int, pa.Table]]:

@@ -14,10 +14,10 @@ from seqrec_jobs.storage.profiles import write_profiles
 from seqrec_jobs.transforms.split import FRESH, OLDER, SAMPLE
 from seqrec_jobs.transforms.window import Window, in_period
 from seqrec_model.data.counts import DAY_MS
-from seqrec_model.data.feedback import Feedback
 from seqrec_model.data.neighbours import contexts, count_neighbours
 from seqrec_model.data.sessions import Sessions
-from seqrec_model.data.vocabulary import Vocabulary
+from seqrec_model.data.vocabulary import UNKNOWN, Vocabulary
+from seqrec_model.inference.requests import MAX_PROFILE_PLAYS
 from seqrec_model.runtime.arrays import Array, grouping, offsets_of, run_offsets, run_starts, spans
 from seqrec_model.training.stream import FINGERPRINT
 
@@ -57,23 +57,19 @@ def encode_listeners(window: Window, part: int) -> Iterator[tuple[int, Columns]]
         cases = take(plays, np.flatnonzero(rows)[: MAX_CASE_PLAYS // window.parts])
         cases["opens_piece"] |= run_starts(cases["user"])
         by_key = replace(_pieces(cases), tracks=keys[cases["code"]]).to_arrow()
-        write(
-            f"cases/{name}",
-            pa.table(by_key | {"user_id": ids_of(cases["user"][cases["opens_piece"]])}),
-            schemas.CASES,
-        )
+        firsts = take(cases, cases["opens_piece"])
+        more = {"user_id": ids_of(firsts["user"]), "opens": firsts["opens"]}
+        write(f"cases/{name}", pa.table(by_key | more), schemas.CASES)
     for period, end_ms in window.periods.items():
         rows = in_period(plays, period)
         if period == "older":  # only the holdout's listeners are looked up
             rows &= np.isin(plays["user"], np.unique(plays["user"][plays["subset"] == FRESH]))
-        # A delete after a track's last play teaches the network nothing, but must keep it away.
-        deleted = plays.get(f"{period}.deleted", False)
-        known = plays | {
-            "feedback": np.where(deleted, np.uint8(Feedback.DELETE), plays["feedback"])
-        }
-        users, table = _profiles(
-            known, rows, window.settings.blend.profile_plays, end_ms, tracks["track_id"]
-        )
+        disliked = read_columns(window.scratch(f"disliked-{period}", part))
+        disliked["track"] = vocabulary.index(disliked["track"])
+        named = np.isin(disliked["user"], listeners["key"].to_numpy())
+        disliked = take(disliked, named & (disliked["track"] != UNKNOWN))
+        most = window.settings.blend.profile_plays
+        users, table = _profiles(plays, rows, disliked, most, end_ms, tracks["track_id"])
         address = window.draft.file(f"profiles/{period}/{part_name(part)}")
         write_profiles(address, users, table.add_column(0, "user_id", ids_of(users)))
     yield from _contexts(window, plays, len(vocabulary))
@@ -84,22 +80,29 @@ def _pieces(plays: Columns) -> Sessions:
 
 
 def _profiles(
-    plays: Columns, rows: Array, most: int, end_ms: int, ids: pa.ChunkedArray
+    plays: Columns, rows: Array, disliked: Columns, most: int, end_ms: int, ids: pa.ChunkedArray
 ) -> tuple[Array, pa.Table]:
-    """Return the listeners' keys, and the newest plays of each."""
-    rows = np.flatnonzero(rows)
-    bounds = run_offsets(run_starts(plays["user"][rows]))
-    lengths = np.diff(bounds).clip(max=most)
-    newest = rows[spans(bounds[1:] - lengths, lengths)]
+    """Return the listeners' keys, and the newest plays and dislikes of each."""
+    rows, names = np.flatnonzero(rows), ids.combine_chunks()
+    players = plays["user"][rows]
+    users = np.union1d(players[run_starts(players)], disliked["user"])
+
+    def newest(owners: Array, count: int) -> tuple[Array, Array]:
+        starts, ends = owners.searchsorted(users), owners.searchsorted(users, "right")
+        lengths = (ends - starts).clip(max=count)
+        return offsets_of(lengths), spans(ends - lengths, lengths)
+
+    offsets, places = newest(players, most)
+    kept = rows[places]
     columns = {
-        "track_ids": ids.combine_chunks().take(plays["track"][newest]),
-        "feedback": plays["feedback"][newest],
-        "age_minutes": ((end_ms - plays["start"][newest]).clip(min=0) // 60_000).astype(np.int32),
+        "track_ids": names.take(plays["track"][kept]),
+        "feedback": plays["feedback"][kept],
+        "age_minutes": ((end_ms - plays["start"][kept]).clip(min=0) // 60_000).astype(np.int32),
     }
-    lists = {
-        name: pa.ListArray.from_arrays(offsets_of(lengths), flat) for name, flat in columns.items()
-    }
-    return plays["user"][rows[bounds[:-1]]], pa.table(lists)
+    lists = {name: pa.ListArray.from_arrays(offsets, flat) for name, flat in columns.items()}
+    offsets, places = newest(disliked["user"], MAX_PROFILE_PLAYS)
+    lists["disliked"] = pa.ListArray.from_arrays(offsets, names.take(disliked["track"][places]))
+    return users, pa.table(lists)
 
 
 def _contexts(window: Window, plays: Columns, tracks: int) -> Iterator[tuple[int, Columns]]:

@@ -75,12 +75,24 @@ def apply_events(plays: Columns, events: Columns) -> Array:
     return flags
 
 
-def deleted_by(plays: Columns, events: Columns, moment_ms: int) -> Array:
-    """Mark the plays of the tracks that their listener's events had left deleted before then."""
-    zeros = np.zeros_like(plays["start"])
-    then = {"start": zeros + (moment_ms - 1), "ms": zeros, "flags": zeros.astype(np.uint8)}
-    deleted: Array = apply_events(plays | then, events) & Flag.deleted.value != 0
-    return deleted
+def dislikes(plays: Columns, events: Columns | None, before_ms: int) -> Columns:
+    """Return the `user` and `track` of each dislike that stood then, by listener and time.
+
+    One stands until it is taken back, or the track is liked or downloaded. A play does not end it.
+    """
+    rows = np.flatnonzero(plays["flags"] & ~np.uint8(Flag.skipped) != 0)
+    said = take({name: plays[name] for name in ("user", "track", "start")}, rows)
+    said["dislike"] = plays["flags"][rows] & Flag.deleted.value != 0
+    if events is not None:
+        deletes = events["flag"] == Flag.deleted.value
+        given = take(events | {"dislike": deletes & events["value"]}, deletes | events["value"])
+        said = concatenate([said, given])
+    said = take(said, said["start"] < before_ms)
+    said = take(said, np.lexsort((said["dislike"], said["start"], said["track"], said["user"])))
+    last = run_offsets(run_starts(said["user"], said["track"]))[1:] - 1
+    said = take(said, last[said["dislike"][last]])
+    order = np.lexsort((said["start"], said["user"]))
+    return {name: said[name][order] for name in ("user", "track")}
 
 
 def automated(plays: Columns, most_daily: int) -> Array:

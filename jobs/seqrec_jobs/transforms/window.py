@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from seqrec_jobs.config.settings import Settings
 from seqrec_jobs.storage import files
-from seqrec_jobs.storage.columns import Columns, part_name, part_slices, take
+from seqrec_jobs.storage.columns import Columns, part_name, part_of, part_slices, take
 from seqrec_jobs.storage.facts import REASONS, Split
 from seqrec_jobs.storage.pieces import Piece, read_listeners, read_pieces
 from seqrec_jobs.storage.tables import Draft
@@ -57,12 +57,15 @@ def judge_listeners(window: Window, part: int) -> Iterator[tuple[int, pa.Table]]
     days = [read_listeners(day, part, window.parts) for day in window.days]
     plays = sessions.stitch(days, settings.sessions.gap_minutes * 60_000)
     del days
-    deleted = {}
-    if window.events:
-        events = read_pieces(window.events)
+    events = read_pieces(window.events) if window.events else None
+    if events is not None:
+        events = take(events, part_of(events["user"], window.parts) == part)
+    ends = window.periods | {"all": np.iinfo(np.int64).max}  # events may follow the last play
+    for period, end_ms in ends.items():
+        disliked = pa.table(sessions.dislikes(plays, events, end_ms))
+        files.write_parquet(window.scratch(f"disliked-{period}", part), disliked)
+    if events is not None and len(events["user"]):
         plays["flags"] = sessions.apply_events(plays, events)
-        ends = window.periods | {"all": np.iinfo(np.int64).max}  # events may follow the last play
-        deleted = {f"{p}.deleted": sessions.deleted_by(plays, events, ends[p]) for p in ends}
     machines = sessions.automated(plays, rules.max_daily_plays)
     pieces = sessions.cut(plays["opens"], rules.max_plays)
     judged = pieces if rules.long_sessions == "split" else plays["opens"]
@@ -75,7 +78,6 @@ def judge_listeners(window: Window, part: int) -> Iterator[tuple[int, pa.Table]]
         "subset": subsets(window.split, plays),
         "opens_piece": pieces,
         "kept": np.repeat(reasons == sessions.KEPT, np.diff(run_offsets(judged))),
-        **deleted,
     }
     if machines.any():
         plays = take(plays, ~machines)

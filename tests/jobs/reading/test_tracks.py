@@ -11,10 +11,10 @@ from tests.jobs.reading.samples import save
 
 @pytest.fixture
 def tracks(tmp_path):
-    def tracks(content, **settings):
+    def tracks(content, shown=slice(6), **settings):
         table = read_tracks(str(save(tmp_path / "tracks.csv", content)), InputSettings(**settings))
         assert table.schema == TRACKS
-        return [tuple(row.values()) for row in table.to_pylist()]
+        return [tuple(row.values())[shown] for row in table.to_pylist()]
 
     return tracks
 
@@ -68,3 +68,15 @@ def test_an_encoding_can_be_given(tracks):
 def test_a_fault_is_named(tracks, content, message):
     with pytest.raises(SeqrecError, match=message):
         tracks(content)
+
+
+def test_albums_and_availability(tracks):
+    rows = "a;X;3/12;Yes", "b;X;4.0;FALSE", "c;;A1;", "d;Y;1;1", "d;Z;2;0"
+    assert tracks("\n".join(["Track ID;Album;Track Number;Available", *rows]), slice(6, 9)) == [
+        ("X", 3, True),
+        ("X", 4, False),
+        (None, None, None),
+        ("Y", 1, False),
+    ]
+    with pytest.raises(SeqrecError, match="row 2: available is not true or false"):
+        tracks("track_id,available\na,soon\n")
