@@ -35,8 +35,8 @@ def fields() -> dict[str, Param]:
             False,
             type="boolean",
             title="May become champion with overrides",
-            description="Otherwise a model whose overrides differ from the champion's is only "
-            "registered.",
+            description="Otherwise a model whose overrides or input differ from the champion's is "
+            "only registered. It must still be no worse.",
         ),
         "reprocess": Param(
             False,
@@ -92,8 +92,6 @@ class RunForm:
 
     def arguments(self, command: str) -> list[str]:
         """Return what follows `seqrec COMMAND` for this run."""
-        if command == "prune":
-            return []
         overrides = [f"--set={override}" for override in self.overrides]
         if command == "settings":
             return overrides
@@ -101,7 +99,6 @@ class RunForm:
             return [f"--as-of={self.as_of}", *overrides]
         flags = {
             "--reprocess": self.reprocess and command in ("ingest", "sessionize"),
-            "--scheduled": self.run_type == "scheduled" and command == "promote",
             "--promote": self.promote and command == "promote",
         }
         wanted = [flag for flag, on in flags.items() if on]

@@ -23,7 +23,9 @@ OWN_MASTER = "seqrec_spark_master"
 def command_line(config: Config, command: str, context: Context) -> list[str]:
     """Return what follows `seqrec` for one command of the current run."""
     places = [f"--home={config.home}", f"--config={config.file}"]
-    return [command, *places, *RunForm.of(context).arguments(command)]
+    # `prune` follows a run that failed for its answers too, so it must not read them.
+    answers = [] if command == "prune" else RunForm.of(context).arguments(command)
+    return [command, *places, *answers]
 
 
 def _python(config: Config) -> str:

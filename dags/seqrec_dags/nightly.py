@@ -91,8 +91,9 @@ def _tasks(config: Config) -> list[BaseOperator | list[BaseOperator]]:
     ]
     if config.settings.publish.path:
         tasks.append(stage(SparkCommandOperator, "publish"))
-    if schedule.keep_versions:
-        tasks.append(stage(CommandOperator, "prune", options=[f"--keep={schedule.keep_versions}"]))
+    if schedule.keep_versions != 0:
+        # A teardown runs after a failure too, and does not turn a failed run into a success.
+        tasks.append(stage(CommandOperator, "prune", options=["--nightly"]).as_teardown())
     return tasks
 
 

@@ -3,16 +3,24 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
-from torch import Tensor
 
+from seqrec_model.data import blocklist
 from seqrec_model.errors import SeqrecError
 from seqrec_model.runtime.arrays import Array
+from seqrec_model.runtime.disk import checksum, make_folder, sync
+
+if TYPE_CHECKING:  # so that a folder can be checked without the seconds that torch takes to load
+    from torch import Tensor
 
 FORMAT = 2
 HEADER = "header.json"
+
+
+class DamagedError(SeqrecError):
+    """Files are missing or not as they were written. A failure to read them is an `OSError`."""
 
 
 class Stored(Protocol):
@@ -27,29 +35,44 @@ def stored_as(*same: str, **renamed: str) -> dict[str, str]:
     return {name: name for name in same} | renamed
 
 
-def save_folder(folder: Path, arrays: Mapping[str, Array | Tensor], **header: Any) -> None:
-    """Write the arrays, then the header: a folder that has a header is whole."""
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / HEADER).unlink(missing_ok=True)
-    for name, array in arrays.items():
-        values = array.detach().cpu().numpy() if isinstance(array, Tensor) else array
-        np.save(folder / f"{name}.npy", values, allow_pickle=False)
+def save_folder(folder: Path, arrays: Mapping[str, "Array | Tensor"], **header: Any) -> None:
+    """Write the arrays, then the header: a folder that has a header is whole.
+
+    The header also has checksums of the files that are there already.
+    """
+    make_folder(folder)
     partial = folder / f"{HEADER}.partial"
-    partial.write_text(json.dumps({"format": FORMAT, "arrays": list(arrays), **header}))
+    for stale in (folder / HEADER, partial):
+        stale.unlink(missing_ok=True)
+    for name, array in arrays.items():
+        values = array.detach().cpu().numpy() if hasattr(array, "detach") else array
+        np.save(folder / f"{name}.npy", values, allow_pickle=False)
+    fixed = [path for path in folder.iterdir() if path.is_file() and path.name != blocklist.FILE]
+    checksums = {path.name: checksum(path) for path in sorted(fixed)}
+    own = {"format": FORMAT, "arrays": list(arrays), "checksums": checksums}
+    partial.write_text(json.dumps(own | header))
+    sync(*fixed, partial, folder)
     partial.replace(folder / HEADER)
+    sync(folder)
 
 
 def load_folder(folder: Path) -> tuple[dict[str, Array], dict[str, Any]]:
-    """Map the arrays copy-on-write, so that changing them never changes the files."""
-    if not (folder / HEADER).exists():
-        raise SeqrecError(f"{folder} has no {HEADER}: it is not a seqrec model, or is incomplete.")
-    header = json.loads((folder / HEADER).read_text())
-    if header["format"] > FORMAT:
-        raise SeqrecError(f"{folder} has format {header['format']}. Upgrade seqrec to open it.")
+    """Check the files, and map the arrays copy-on-write, so that no change reaches the files."""
     try:
+        header = json.loads((folder / HEADER).read_bytes())
+        if header["format"] > FORMAT:
+            raise SeqrecError(f"{folder} has format {header['format']}. Upgrade seqrec to open it.")
+        for name, expected in header.pop("checksums", {}).items():  # format 1 has none
+            if checksum(folder / name) != expected:
+                raise ValueError(f"{name} is not as it was written")
         maps = {name: np.load(folder / f"{name}.npy", mmap_mode="c") for name in header["arrays"]}
-    except (OSError, ValueError, EOFError) as error:
-        raise SeqrecError(f"{folder} is damaged: {error}") from error
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise DamagedError(
+            f"{folder} has no {Path(error.filename).name}: it is not a seqrec model, or is "
+            "incomplete."
+        ) from None
+    except (ValueError, EOFError, KeyError, TypeError) as error:
+        raise DamagedError(f"{folder} is damaged: {error}.") from None
     return {name: np.asarray(array) for name, array in maps.items()}, header
 
 

@@ -53,7 +53,7 @@ def test_one_run_cannot_move_the_pipeline(key):
 @pytest.mark.parametrize(
     ("run_type", "command", "flags"),
     [
-        ("scheduled", "promote", ["--scheduled", "--promote"]),
+        ("scheduled", "promote", ["--promote"]),
         ("manual", "promote", ["--promote"]),
         ("backfill", "promote", ["--promote"]),
         ("manual", "ingest", ["--reprocess"]),

@@ -32,7 +32,7 @@ def cluster(dag_for):
 
 def test_the_stages_run_in_order_at_two_utc(dag_for):
     dag = dag_for()
-    order = "wait ingest sessionize take_turn dataset tree train evaluate register promote"
+    order = "wait ingest sessionize take_turn dataset tree train evaluate register promote prune"
     assert [task.task_id for task in dag.topological_sort()] == order.split()
     assert (dag.dag_id, dag.timetable.expression) == ("seqrec_nightly", "0 2 * * *")
     assert not dag.catchup
@@ -56,6 +56,12 @@ def test_every_task_retries_times_out_and_tells_someone(dag_for):
         assert (task.retries, task.execution_timeout) == (2, timedelta(hours=12))
         own, email = task.on_failure_callback
         assert (own, email.to) == (print, ["a@example.com", "b@example.com"])
+
+
+def test_prune_follows_a_failed_night_without_hiding_the_failure(dag_for):
+    prune = dag_for().get_task("prune")
+    assert (prune.is_teardown, prune.on_failure_fail_dagrun) == (True, False)
+    assert "prune" not in dag_for("[schedule]\nkeep_versions = 0").task_ids
 
 
 def test_waiting_holds_no_worker_and_ends(dag_for):

@@ -16,18 +16,19 @@ from mlflow import MlflowClient
 from seqrec_jobs.config.loading import load_config
 from seqrec_jobs.local.airflow_api import DAG, Airflow
 from seqrec_jobs.local.airflow_home import AirflowHome
-from tests import running
+from tests import calling, running
 
 SMALL = {
     "train": {"epochs": 1},
-    "evaluate": {"cases": 300},
+    "evaluate": {"cases": 100},
+    "model": {"hidden_size": 16},
     "schedule": {"retries": 0, "poll_minutes": 0.5},
 }
 
 
-def listens(folder, *options, plays=20_000):
+def listens(folder, *options, plays=8000):
     """Generate ten days of logs, and return them as the `[input]` section."""
-    made = running.seqrec(
+    made = calling.seqrec(
         "synth", f"--plays={plays}", "--tracks=300", "--days=10", "--output", folder, *options
     )
     return {"path": made["plays"], "tracks": made["tracks"]}

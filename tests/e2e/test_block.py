@@ -11,7 +11,7 @@ from seqrec_jobs.stages.block import block
 from seqrec_jobs.stages.pipeline import run_stage
 from seqrec_jobs.storage.runs import Run
 from seqrec_model.errors import SeqrecError
-from tests import homes, running
+from tests import calling, homes
 
 
 def ids(tracks):
@@ -37,7 +37,7 @@ def test_a_block_reaches_loaded_versions_folders_and_batches_at_once(tmp_path):
     before = published()
     assert all(offered())
     assert any("t1" in row for row in before)
-    done = running.seqrec("block", "--home", home, "artist 0 - album 0, no. 2", "typo")
+    done = calling.seqrec("block", "--home", home, "artist 0 - album 0, no. 2", "typo")
     assert (done["unknown_tracks"], done["batches_changed"]) == (["typo"], [batch])
     assert not any(offered())
     assert published() == [[track for track in row if track != "t1"] for row in before]

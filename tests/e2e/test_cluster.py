@@ -1,5 +1,6 @@
 """Scaling out by settings alone: a Spark cluster, two training nodes, S3 and an MLflow server."""
 
+import io
 import json
 import os
 import subprocess
@@ -7,6 +8,7 @@ import sys
 from pathlib import Path
 
 import boto3
+import pyarrow.parquet as pq
 import pytest
 
 from tests.e2e import services
@@ -80,7 +82,7 @@ def test_the_pipeline_on_s3_with_an_mlflow_server(tmp_path):
             input={"path": "s3://music/logs/plays", "tracks": "s3://music/logs/tracks.parquet"},
             storage={"root": "s3://music/tables"},
             mlflow={"tracking_uri": mlflow, "artifacts": "s3://music/models"},
-            publish={"path": "s3://music/published"},
+            publish={"path": "s3://music/published", "playlist_length": 3},
         )
 
         def in_a_new_home(name, *command):
@@ -90,8 +92,32 @@ def test_the_pipeline_on_s3_with_an_mlflow_server(tmp_path):
         first = in_a_new_home("a", "run", "--as-of=2024-12-10")
         second = in_a_new_home("b", "run", "--as-of=2024-12-11")
         answer = in_a_new_home("c", "recommend", "-k", 5)
-        folders = s3.list_objects_v2(Bucket="music", Delimiter="/")["CommonPrefixes"]
+        for path in tmp_path.glob("c/cache/models/*/artifacts/bundle/network/embedding*"):
+            path.write_bytes(bytes(path.stat().st_size))
+        assert in_a_new_home("c", "recommend", "-k", 5) == answer  # downloaded again
+
+        def current():
+            listed = s3.list_objects_v2(Bucket="music", Prefix="published/current/part")["Contents"]
+            content = s3.get_object(Bucket="music", Key=listed[0]["Key"])["Body"].read()
+            return pq.read_table(io.BytesIO(content))["model_version"][0].as_py()
+
+        assert current() == 2
+        in_a_new_home("c", "promote", "previous")
+        assert current() == 1
+        assert in_a_new_home("b", "forget", "u3")["not_found"] == []
+
+        # Home "a" is a worker on which `prune` never runs.
+        copies = [*tmp_path.glob("a/cache/train/*"), *tmp_path.glob("c/cache/models/*")]
+        assert len(copies) == 3
+        in_a_new_home("b", "promote", "--release")
         assert versions(mlflow)[0] == ["2024-12-10", "2024-12-11"]
+        assert in_a_new_home("a", "run", "--as-of=2024-12-11", "--set=schedule.keep_versions=0")[
+            "promoted"
+        ]
+        assert in_a_new_home("b", "prune", "--keep=0")["versions"] == [2]
+        in_a_new_home("c", "recommend")
+        assert sum(path.exists() for path in copies) == 1
+        folders = s3.list_objects_v2(Bucket="music", Delimiter="/")["CommonPrefixes"]
 
     assert 0 < first["funnel"]["plays"] < second["funnel"]["plays"]
     assert len(answer["tracks"]) == 5

@@ -11,11 +11,15 @@ import psutil
 import pytest
 
 import seqrec
-from tests import running
+from tests import calling, running
+from tests.homes import ONE_THREAD
 
-SETTINGS = (
-    "[input]\npath = '{}'\n[train]\nepochs = 3\nfresh_epochs = 1\n[model]\nhidden_size = 32\n"
-)
+SETTINGS = """input.path = '{}'
+train = {{epochs = 3, patience = 3, fresh_epochs = 1}}
+model.hidden_size = 16
+evaluate.cases = 50
+spark.master = 'local[1]'
+"""
 NIGHT = "--as-of", "2024-03-07"
 MID_WRITE = {
     "ingest": "tables/ingest/*/*/plays/*",
@@ -44,31 +48,59 @@ def answers(home):
 @pytest.fixture(scope="module")
 def clean(tmp_path_factory, logs):
     home = new_home(tmp_path_factory.mktemp("clean"), logs)
-    return running.seqrec("run", "--home", home, *NIGHT), answers(home)
+    return calling.seqrec("run", "--home", home, *NIGHT), answers(home)
 
 
-def test_each_stage_killed_mid_write_and_run_again_gives_the_clean_model(tmp_path, logs, clean):
+def kill_mid_write(stage, home):
+    process = subprocess.Popen(
+        running.command(stage, "--home", home, *NIGHT),
+        start_new_session=True,
+        env=os.environ | ONE_THREAD,
+    )
+    family = []
+    while not any(home.glob(MID_WRITE[stage])):
+        assert process.poll() is None, f"{stage} ended before it was killed"
+        with suppress(psutil.NoSuchProcess):
+            family = psutil.Process(process.pid).children(recursive=True)
+        time.sleep(0.005)
+    os.killpg(process.pid, signal.SIGKILL)
+    assert process.wait() == -signal.SIGKILL
+    alive = psutil.wait_procs(family, timeout=15)[1]
+    assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
+    assert not list(home.glob(f"tables/runs/*/{stage}.json"))
+
+
+@pytest.mark.parametrize(
+    "killed",
+    [
+        pytest.param({"ingest", "train", "register"}, id="three-stages"),
+        pytest.param(set(MID_WRITE), id="every-stage", marks=pytest.mark.slow),
+    ],
+)
+def test_a_stage_killed_mid_write_and_run_again_gives_the_clean_model(
+    tmp_path, logs, clean, killed
+):
     home = new_home(tmp_path, logs)
-    for stage, sign in MID_WRITE.items():
-        process = subprocess.Popen(
-            running.command(stage, "--home", home, *NIGHT), start_new_session=True
-        )
-        family = []
-        while not any(home.glob(sign)):
-            assert process.poll() is None, f"{stage} ended before it was killed"
-            with suppress(psutil.NoSuchProcess):
-                family = psutil.Process(process.pid).children(recursive=True)
-            time.sleep(0.001)
-        os.killpg(process.pid, signal.SIGKILL)
-        assert process.wait() == -signal.SIGKILL
-        alive = psutil.wait_procs(family, timeout=15)[1]
-        assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
-        assert not list(home.glob(f"tables/runs/*/{stage}.json"))
-        record = running.seqrec(stage, "--home", home, *NIGHT)
+    for stage in MID_WRITE:
+        if stage in killed:
+            kill_mid_write(stage, home)
+        record = calling.seqrec(stage, "--home", home, *NIGHT)
         if stage == "evaluate":
             assert record["metrics"] == clean[0]["metrics"]
     assert answers(home) == clean[1]
-    assert [v["version"] for v in running.seqrec("status", "--home", home)["versions"]] == [1]
+    assert [v["version"] for v in calling.seqrec("status", "--home", home)["versions"]] == [1]
+
+
+@pytest.mark.slow
+def test_training_starts_again_if_its_checkpoint_is_damaged(tmp_path, logs, clean):
+    home = new_home(tmp_path, logs)
+    for stage in MID_WRITE:
+        if stage == "train":
+            kill_mid_write(stage, home)
+            for path in home.glob("training/*/checkpoints/*/*.npy"):
+                path.write_bytes(bytes(path.stat().st_size))
+        calling.seqrec(stage, "--home", home, *NIGHT)
+    assert answers(home) == clean[1]
 
 
 @pytest.mark.slow
@@ -77,7 +109,7 @@ def test_two_runs_at_once_make_one_clean_model(tmp_path, logs, clean):
     runs = [subprocess.Popen(running.command("run", "--home", home, *NIGHT)) for _ in range(2)]
     assert [run.wait(timeout=600) for run in runs] == [0, 0]
     assert answers(home) == clean[1]
-    assert [v["version"] for v in running.seqrec("status", "--home", home)["versions"]] == [1]
+    assert [v["version"] for v in calling.seqrec("status", "--home", home)["versions"]] == [1]
 
 
 @pytest.mark.slow

@@ -12,14 +12,16 @@ import pyarrow.parquet as pq
 import pytest
 from mlflow import MlflowClient
 
-from tests.running import refusal, seqrec, text
+from tests import running
+from tests.calling import refusal, seqrec, text
+from tests.homes import DAILY_PLAYS
 
 
 def test_the_report(trained):
     _, report = trained
     funnel, systems = report["funnel"], report["systems"]
-    assert (report["as_of"], report["model_version"], report["promoted"]) == ("2024-03-13", 1, True)
-    assert funnel["plays"] == 36_000
+    assert (report["as_of"], report["model_version"], report["promoted"]) == ("2024-03-09", 1, True)
+    assert funnel["plays"] == 8 * DAILY_PLAYS
     fates = [funnel[reason] for reason in ("too_short", "too_long", "all_skipped", "kept")]
     assert min(fates) > 0
     assert sum(fates) == funnel["sessions"]
@@ -47,7 +49,7 @@ def test_mlflow_has_the_run_and_a_model_without_listeners(trained):
     assert len(client.list_artifacts(run.info.run_id, "plots")) == 4
     [bundle] = home.glob("artifacts/models/*/artifacts/artifacts/bundle")
     assert {path.suffix for path in bundle.rglob("*.*")} == {".npy", ".json", ".arrow"}
-    assert b"u100" not in (bundle / "tracks.arrow").read_bytes()
+    assert b"u10" not in (bundle / "tracks.arrow").read_bytes()
 
 
 def test_recommend_in_bulk_equals_one_by_one_and_python(trained, recommender, tmp_path):
@@ -106,13 +108,13 @@ def test_a_playlist_as_csv(trained, recommender):
     ]
 
 
-def test_every_active_listener_is_published(trained, logs):
+def test_every_active_listener_is_published(trained):
     rows = pq.read_table(trained[1]["published"]).to_pylist()
     assert sorted(row["user_id"] for row in rows) == sorted(
-        pq.read_table(logs / "plays")["user_id"].unique().to_pylist()
+        pq.read_table(trained[0].parent / "plays")["user_id"].unique().to_pylist()
     )
     assert {(len(row["tracks"]), len(row["playlist"]), row["model_version"]) for row in rows} == {
-        (20, 30, 1)
+        (20, 3, 1)
     }
 
 
@@ -129,6 +131,10 @@ def test_every_active_listener_is_published(trained, logs):
 )
 def test_mistakes_get_a_message(tmp_path, arguments, message):
     assert message in refusal(*arguments, "--home", tmp_path)
+
+
+def test_a_mistake_ends_the_process_with_its_message_alone(tmp_path):
+    assert "No input" in running.refusal("wait", "--as-of=2024-01-01", "--home", tmp_path)
 
 
 def test_a_diverging_run_registers_nothing(tmp_path, logs):

@@ -6,10 +6,12 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from seqrec_jobs.config.loading import with_driver
 from seqrec_jobs.local.airflow_api import DAG
+from tests import calling, changes
 from tests.e2e import services
 from tests.e2e.stack import listens, until, up, versions, write_settings
 from tests.running import seqrec
@@ -129,3 +131,19 @@ def test_a_run_that_is_stopped_in_training_goes_on_after_a_restart(tmp_path):
         assert running.succeeds(night)["train"]["try_number"] == 2
         assert running.airflow.call("GET", f"{DAG}/dagRuns")["total_entries"] == 1
     assert versions(f"sqlite:///{home}/mlflow.db") == ([DAYS[3]], 1)
+
+
+def test_a_manual_run_meets_the_same_gate_and_fails_although_prune_follows(tmp_path):
+    home, source = tmp_path / "home", listens(tmp_path / "logs", f"--end={DAYS[3]}")
+    write_settings(home / "seqrec.toml", input=source, schedule={"cron": CRON})
+    calling.seqrec("run", f"--home={home}", f"--as-of={DAYS[2]}")
+    [day] = Path(source["path"]).glob(f"date={DAYS[2]}/*")
+    changes.in_seconds(pq.ParquetFile(day).read().to_pandas()).to_parquet(day)
+    with up(home) as running:
+        (night,) = until(lambda: running.runs("scheduled"))
+        for run in (night, running.airflow.trigger(as_of=DAYS[3])):
+            tasks = running.airflow.follow(run)
+            assert f"{DAYS[2]} is unusual" in running.airflow.failure(tasks)
+            assert tasks["prune"]["state"] == "success"
+            assert running.airflow.call("GET", f"{DAG}/dagRuns/{run}")["state"] == "failed"
+    assert versions(f"sqlite:///{home}/mlflow.db") == (DAYS[2:], 1)

@@ -16,7 +16,7 @@ import mlflow
 import psutil
 import pytest
 
-from tests.running import seqrec
+from tests.calling import seqrec
 
 
 def post(address, body):
@@ -69,17 +69,16 @@ def serve(model, folder):
 
 @pytest.fixture(scope="module")
 def server(trained, tmp_path_factory):
-    home, folder = trained[0], tmp_path_factory.mktemp("elsewhere")
+    folder = tmp_path_factory.mktemp("elsewhere")
+    home = shutil.copytree(trained[0], folder / "home", symlinks=True)
+    seqrec("status", "--home", home)  # makes the store name the copy's own files
     mlflow.set_tracking_uri(f"sqlite:///{home}/mlflow.db")
     source = mlflow.artifacts.download_artifacts(
         "models:/seqrec@champion", dst_path=folder / "model"
     )
-    away = shutil.move(home, folder / "moved")
-    try:
-        serving = serve(source, folder)
-        address = next(serving)
-    finally:
-        shutil.move(away, home)
+    shutil.rmtree(home)
+    serving = serve(source, folder)
+    address = next(serving)
     yield address
     serving.close()
 
@@ -129,7 +128,7 @@ def test_bad_requests_get_a_400_with_the_cause(server, requests, cause):
     assert cause in message
 
 
-@pytest.mark.parametrize("seconds", [3, pytest.param(60, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seconds", [1, pytest.param(60, marks=pytest.mark.slow)])
 def test_concurrent_clients_get_their_own_answers(server, recommender, seconds):
     def client(number):
         request = {

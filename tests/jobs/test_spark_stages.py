@@ -11,7 +11,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from seqrec_jobs.config.loading import load_config
-from seqrec_jobs.spark.cluster import stop_spark
 from seqrec_jobs.stages import dataset as dataset_stage
 from seqrec_jobs.stages.pipeline import run_stage
 from seqrec_jobs.stages.plan import Plan
@@ -31,12 +30,6 @@ from tests.jobs.reference import Play, fate, sessions_of
 
 AS_OF = date(2024, 3, 7)
 END = day_number(AS_OF) * DAY_MS
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _spark():
-    yield
-    stop_spark()
 
 
 def random_plays(rng, days):
@@ -67,7 +60,9 @@ def write(path, plays):
 
 
 def prepared(folder, *overrides, **options):
-    config = load_config(folder / "home", None, [f"input.path={folder / 'in'}", *overrides])
+    config = load_config(
+        folder / "home", None, [f"input.path={folder / 'in'}", "spark.master=local[1]", *overrides]
+    )
     run = Run(config, AS_OF, options=Options(**options))
     for stage in ("ingest", "sessionize", "dataset"):
         run_stage(run, stage)

@@ -12,12 +12,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from importlib import import_module
+from typing import Any, TextIO
 
 from seqrec_jobs.cli.command import Command
 from seqrec_jobs.config.loading import Config, load_config
+from seqrec_jobs.config.passwords import redact
+from seqrec_jobs.registry.failures import explained
 from seqrec_model.errors import SeqrecError
 
-MODULES = ("running", "answering", "local", "managing", "block", "preview", "synth", "stages")
+MODULES = (
+    *("running", "answering", "local", "status", "managing", "block", "forget"),
+    *("preview", "synth", "stages"),
+)
 """The modules of this package that have `COMMANDS`, in the order of `--help`."""
 
 ENVIRONMENT = {
@@ -25,6 +31,7 @@ ENVIRONMENT = {
     # makes training tens of times slower.
     "GOMP_SPINCOUNT": "3000",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",  # its address may have a password
 }
 EXTRAS = {
     "pyspark": "spark",
@@ -37,6 +44,20 @@ EXTRAS = {
     "psutil": "train",
     "boto3": "s3",
 }
+
+
+class _Redacted:
+    """A stream that hides the passwords in URLs, whichever library writes them."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> int:
+        self.stream.write(redact(text))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
 
 
 def build_parser() -> ArgumentParser:
@@ -64,6 +85,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     # garbage, while they load and again at exit, would add a second to every command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if not isinstance(sys.stderr, _Redacted):  # for good, so that it covers tracebacks too
+        sys.stderr = _Redacted(sys.stderr)
     args = build_parser().parse_args(argv)
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
@@ -72,8 +95,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     log.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # run the clean-ups
     try:
-        with _output_to_stderr():
-            result = args.command.run(_config(args), args)
+        config = _config(args)
+        with _output_to_stderr(), explained(config):
+            result = args.command.run(config, args)
         print(json.dumps(result.data) if args.json else result.text)
     except (SeqrecError, OSError) as error:
         sys.exit(f"seqrec: {error}")

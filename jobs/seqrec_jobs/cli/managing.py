@@ -1,21 +1,18 @@
-"""`status`, `prune`, `settings`, and `promote` by hand."""
+"""`prune`, `settings`, and `promote` by hand."""
 
-import re
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict, fields
-from datetime import UTC, datetime
-from typing import Any, Literal, get_args, get_origin
+from typing import Literal, get_args, get_origin
 
-from seqrec_jobs.cli.command import Command, Result, table, without_spark
+from seqrec_jobs.cli.command import Command, Result, table
 from seqrec_jobs.config.loading import Config, flatten
+from seqrec_jobs.config.passwords import redact_url
+from seqrec_jobs.config.schedule import KEEP_VERSIONS
 from seqrec_jobs.config.settings import Settings
 from seqrec_model.errors import SeqrecError
 
-RECENT = 7
-PASSWORD = re.compile(r"(://[^/:]*:).*(?=@)|([?&]password=)[^&]*")
 
-
-def promote_by_hand(config: Config, args: Namespace) -> Result:
+def by_hand(config: Config, args: Namespace) -> Result:
     from seqrec_jobs.registry import champion
     from seqrec_jobs.registry.client import CHAMPION, Registry
 
@@ -23,92 +20,42 @@ def promote_by_hand(config: Config, args: Namespace) -> Result:
         raise SeqrecError("Give one of: a version, `previous`, --release, or --as-of DATE.")
     registry = Registry(config, create=False)
     if args.version:
-        from seqrec_jobs.stages.promote import reloaded
+        from seqrec_jobs.stages.promote_by_hand import promote_by_hand
 
-        version = registry.get(args.version)
-        reloaded(config, version)
-        champion.set_champion_by_hand(registry, version)
+        promote_by_hand(registry, args.version)
     if args.release:
+        champion.reconcile(registry)
         champion.release(registry)
-    number, held = registry.get(CHAMPION).number, champion.hold(registry)
+    live, held = registry.get(CHAMPION), champion.hold(registry)
+    number, runs = live.number, "runs with its settings" if live.chosen else "runs"
     after = (
         "It is held there until `seqrec promote --release`."
         if held
-        else "Later runs may replace it."
+        else f"Later {runs} may replace it."
     )
     return Result({"champion": number, "hold": held}, f"Version {number} is the champion. {after}")
-
-
-def _status(config: Config, args: Namespace) -> Result:
-    without_spark()
-    from seqrec_jobs.registry.champion import hold
-    from seqrec_jobs.registry.client import CHAMPION, Registry
-    from seqrec_jobs.storage.leases import holders
-    from seqrec_jobs.storage.tables import Store
-
-    data: dict[str, Any] = {"champion": None, "hold": None, "versions": []}
-    data["running"] = holders(Store.of(config))
-    lines = [f"Running now: {', '.join(data['running'])}."] if data["running"] else []
-    if Registry.exists(config):
-        registry = Registry(config, create=False)
-        aliases, data["hold"] = registry.aliases(), hold(registry)
-        for place, version in enumerate(registry.versions()):
-            names = [alias for alias, number in aliases.items() if number == version.number]
-            if place >= RECENT and not names:
-                continue
-            data["versions"].append(
-                {
-                    "version": version.number,
-                    "aliases": names,
-                    "as_of": str(version.as_of),
-                    "age_days": (datetime.now(UTC).date() - version.as_of).days,
-                    "hit_rate_20": registry.client.get_run(version.run_id).data.metrics.get(
-                        "hit_rate_20"
-                    ),
-                    "promotion": version.tags.get("promotion", "not yet judged"),
-                }
-            )
-            if CHAMPION in names:
-                data["champion"] = data["versions"][-1]
-    if live := data["champion"]:
-        lines.append(
-            f"Champion: version {live['version']}, on plays before {live['as_of']} "
-            f"({live['age_days']} days ago)."
-        )
-    else:
-        lines.append("No champion yet. Make one: seqrec run --input PATH")
-    if data["hold"]:
-        lines.append(f"Held: {data['hold']}. End that with `seqrec promote --release`.")
-    rows = [
-        [
-            v["version"],
-            " ".join(v["aliases"]),
-            v["as_of"],
-            "-" if v["hit_rate_20"] is None else f"{v['hit_rate_20']:.3f}",
-            v["promotion"],
-        ]
-        for v in data["versions"]
-    ]
-    if rows:
-        lines += ["", table([["version", "alias", "as_of", "HR@20", "outcome"], *rows])]
-    return Result(data, "\n".join(lines))
 
 
 def _prune_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--keep",
         type=int,
-        default=RECENT,
         metavar="N",
-        help=f"newest versions to keep, besides those with an alias (default: {RECENT})",
+        help=f"newest versions to keep, besides those with an alias (default: {KEEP_VERSIONS})",
     )
     parser.add_argument("--dry-run", action="store_true", help="only say what would go")
+    parser.add_argument(
+        "--nightly", action="store_true", help="as each run ends: by schedule.keep_versions"
+    )
 
 
 def _prune(config: Config, args: Namespace) -> Result:
-    from seqrec_jobs.stages.prune import prune
+    from seqrec_jobs.stages.prune import prune, prune_nightly
 
-    pruned = prune(config, args.keep, dry_run=args.dry_run)
+    if args.nightly and (args.dry_run or args.keep is not None):
+        raise SeqrecError("--nightly goes by schedule.keep_versions, without --keep or --dry-run.")
+    keep = KEEP_VERSIONS if args.keep is None else args.keep
+    pruned = prune_nightly(config) if args.nightly else prune(config, keep, dry_run=args.dry_run)
     verb = "Would remove" if args.dry_run else "Removed"
     versions = ", ".join(map(str, pruned.versions)) or "none"
     return Result(
@@ -131,10 +78,11 @@ def described_settings() -> dict[str, str]:
 
 def _settings(config: Config, args: Namespace) -> Result:
     values = {
-        key: PASSWORD.sub(r"\1\2***", value) if isinstance(value, str) else value
+        key: redact_url(value) if isinstance(value, str) else value
         for key, value in flatten(asdict(config.settings)).items()
     }
-    rows = [[key, values.get(key, ""), text] for key, text in described_settings().items()]
+    shown = {key: value for key, value in values.items() if value is not None}
+    rows = [[key, shown.get(key, ""), text] for key, text in described_settings().items()]
     if not args.markdown:
         return Result(values, table([["setting", "value", "meaning"], *rows]))
     lines = [
@@ -153,7 +101,6 @@ def _settings_arguments(parser: ArgumentParser) -> None:
 
 
 COMMANDS = [
-    Command("status", "What is live, and how fresh", _status),
     Command("prune", "Reclaim the space of old versions and tables", _prune, _prune_arguments),
     Command(
         "settings", "Every setting, with its value and meaning", _settings, _settings_arguments

@@ -13,7 +13,7 @@ from seqrec_model.errors import SeqrecError
 
 def _common(parser: ArgumentParser) -> None:
     input_arguments(parser)
-    help_ = "use plays before DATE 00:00 UTC; default: the day after the newest play"
+    help_ = "use plays before DATE 00:00 UTC; default: the day after the newest listening"
     parser.add_argument("--as-of", type=day, metavar="DATE", help=help_)
 
 

@@ -1,6 +1,6 @@
 """One command per stage, as the DAG calls them."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from dataclasses import fields
 from functools import partial
 
@@ -12,7 +12,7 @@ BULKY = ("keys", "days.", "curves", "systems.", "metrics.")
 
 
 def promote_argument(parser: ArgumentParser) -> None:
-    help_ = "let it be champion although its overrides depart from the champion's settings"
+    help_ = "let it be champion although its settings or its input depart from the champion's"
     parser.add_argument("--promote", action="store_true", help=help_)
 
 
@@ -35,24 +35,20 @@ def _arguments(name: str, parser: ArgumentParser) -> None:
             "version", nargs="?", help="set the champion by hand; `previous` rolls back"
         )
         parser.add_argument("--release", action="store_true", help="end a rollback's hold")
-        parser.add_argument("--scheduled", action="store_true", help="apply the data check")
+        parser.add_argument("--scheduled", action="store_true", help=SUPPRESS)  # the DAG of 0.1.0
         promote_argument(parser)
 
 
 def _run(name: str, config: Config, args: Namespace) -> Result:
     if name == "promote" and (args.version or args.release or not args.as_of):
-        from seqrec_jobs.cli.managing import promote_by_hand
+        from seqrec_jobs.cli.managing import by_hand
 
-        return promote_by_hand(config, args)
-    from seqrec_jobs.spark.cluster import stop_spark
-    from seqrec_jobs.stages.pipeline import run_stage
+        return by_hand(config, args)
+    from seqrec_jobs.stages.pipeline import run_alone
     from seqrec_jobs.storage.runs import Options, Run
 
     given = {field.name: vars(args)[field.name] for field in fields(Options) if field.name in args}
-    try:
-        record = run_stage(Run(config, args.as_of, args.run_id, Options(**given)), name)
-    finally:
-        stop_spark()
+    record = run_alone(Run(config, args.as_of, args.run_id, Options(**given)), name)
     data = record.to_json() if record else {}
     lines = [f"{key}: {value}" for key, value in flatten(data).items() if not key.startswith(BULKY)]
     return Result(data, "\n".join(lines))

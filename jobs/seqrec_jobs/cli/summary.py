@@ -1,6 +1,7 @@
 """What `seqrec run` reports."""
 
 from seqrec_jobs.cli.command import Result, table
+from seqrec_jobs.gate.data_check import left_out_notes
 from seqrec_jobs.storage.records import (
     DatasetRecord,
     EvaluateRecord,
@@ -26,6 +27,7 @@ def summarise(run: Run) -> Result:
             exclude={"cache_keys", "newest", "stage_seconds"}
         )
         | run.record(SessionizeRecord).model_dump(include={"duplicates", "days_done"}),
+        "left_out": {str(day): fault for day, fault in dataset.check.left_out.items()},
         "funnel": dataset.funnel.to_json(),
         "train": run.record(TrainRecord).model_dump(exclude={"cache_key", "stage_seconds"})
         | {"parent_version": dataset.parent, "why": dataset.reason},
@@ -47,6 +49,7 @@ def _text(run: Run) -> str:
     outcome = "is the champion" if promotion.promoted else "is registered but not promoted"
     lines = [
         *_input(run.record(IngestRecord), run.record(SessionizeRecord)),
+        *left_out_notes(dataset.check),
         f"{funnel.plays:,} plays in {funnel.sessions:,} sessions: "
         f"{funnel.too_short:,} too short, {funnel.too_long:,} too long, "
         f"{funnel.all_skipped:,} all skipped,{machines} {funnel.kept:,} kept.",
@@ -71,6 +74,7 @@ def _input(source: IngestRecord, days: SessionizeRecord) -> list[str]:
     parts = [f"{source.rows:,} rows", *(f"{n:,} {what}" for what, n in counts.items() if n)]
     lines = [", ".join(parts) + "."]
     lines += [f"Rejected rows are in {folder}" for folder in source.rejected_rows[:3]]
+    lines += [f"Still to be mended: {file}: {fault}" for file, fault in source.excused.items()]
     if not source.has_feedback:
         lines.append("The input has no feedback column, so every play counts as listened.")
     if source.unused_columns:

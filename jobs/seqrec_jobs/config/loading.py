@@ -13,11 +13,14 @@ from typing import Any, Literal, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
+from seqrec_jobs.config.passwords import redact_url
 from seqrec_jobs.config.settings import Settings
 from seqrec_model.errors import SeqrecError
 
 SETTINGS_FILE = "seqrec.toml"
 MAX_SETTINGS_BYTES = 100_000
+MAY_BE_SECRET = re.compile(r":/|@|pass|pwd|uri|database", re.IGNORECASE)
+"""A line that does not parse cannot be redacted, so such a one is not quoted."""
 
 
 @dataclass(frozen=True)
@@ -87,8 +90,9 @@ def _read(path: Path) -> dict[str, Any]:
         problem = "it is nested too deeply"
     except tomllib.TOMLDecodeError as error:
         numbers = re.findall(r"at line (\d+)", str(error))
-        lines = [text.split("\n")[int(number) - 1][:120] for number in numbers]
-        problem = ": ".join([f"it is not valid TOML. {error}", *map(repr, lines)])
+        lines = [text.split("\n")[int(number) - 1] for number in numbers]
+        shown = [repr(line[:120]) for line in lines if not MAY_BE_SECRET.search(line)]
+        problem = ": ".join([f"it is not valid TOML. {error}", *shown])
     except (OSError, ValueError) as error:
         problem = str(error)
     raise SeqrecError(f"Cannot read the settings in {path}: {problem}.")
@@ -127,7 +131,9 @@ def _fold_keywords(value: Any, kind: Any) -> Any:
 def _assign(values: dict[str, Any], override: str) -> None:
     key, equals, value = override.partition("=")
     if not equals:
-        raise SeqrecError(f"--set takes key=value, such as train.epochs=3, not {override!r}.")
+        raise SeqrecError(
+            f"--set takes key=value, such as train.epochs=3, not {redact_url(override)!r}."
+        )
     *sections, name = key.strip().split(".")
     kind: Any = Settings
     for given in sections:
@@ -142,6 +148,7 @@ def _explain(problem: Any) -> str:
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] != "unexpected_keyword_argument":
         given = "" if problem["type"] == "value_error" else f" (given {problem['input']!r})"
+        given = redact_url(given)
         return f"Setting {key}: {problem['msg'].removeprefix('Value error, ')}{given}."
     key = next(iter(flatten({key: problem["input"]})), key)
     close = difflib.get_close_matches(key, flatten(asdict(Settings())), n=1)

@@ -6,6 +6,8 @@ from seqrec_model.settings import setting
 
 DAG_ID = "seqrec_nightly"
 
+KEEP_VERSIONS = 7
+
 NOT_YET = 75
 """The exit code with which `seqrec wait` says that the logs have not arrived."""
 
@@ -42,8 +44,11 @@ class ScheduleSettings:
     retry_minutes: float = setting(5.0, "Time between tries.", ge=0)
     timeout_hours: float = setting(12.0, "A task that takes longer is stopped.", gt=0)
     email: str = setting("", "Addresses, with commas between, that Airflow tells of a failure.")
-    keep_versions: int = setting(
-        0, "End each run with `seqrec prune --keep` this many; 0: never prune.", ge=0
+    keep_versions: int | None = setting(
+        None,
+        f"Each run ends by pruning to this many versions; 0: never. Empty: {KEEP_VERSIONS}, "
+        "and all that seqrec 0.1.0 stored.",
+        ge=0,
     )
     python: str = setting("", "The Python that runs the stages; empty: the Airflow worker's.")
     database: str = setting(

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Literal
 
 from seqrec_jobs.config.input import InputSettings
@@ -79,7 +80,18 @@ class PromoteSettings:
         0.1, "Share of the sessions newer than the champion kept back to compare on.", ge=0, le=0.5
     )
     max_volume_ratio: float = setting(
-        3.0, "Data check: the last day's plays may differ from usual by this factor.", gt=1
+        3.0, "Data check: the new plays may be this many times fewer than a quiet day's.", gt=1
+    )
+    max_lost_share: float = setting(
+        0.1,
+        "Data check: this share of the champion's plays may be gone, besides expired days.",
+        ge=0,
+    )
+    max_shrink: float = setting(
+        0.25, "The window's days, or the tracks on offer, may fall by this share in a night.", ge=0
+    )
+    min_predictable: float = setting(
+        0.4, "Data check: a day must be this share as predictable as usual; 0: any.", ge=0, le=1
     )
     max_share_change: float = setting(
         0.25, "Data check: the share of negative plays may move by this much.", gt=0
@@ -87,11 +99,26 @@ class PromoteSettings:
     max_rejected_rise: float = setting(
         0.02, "Data check: the share of rejected rows may rise by this much.", gt=0
     )
+    accept_days: str = setting("", "Dates, with commas between, that pass the data check as sound.")
+    min_cases: int = setting(20, "Fewer plays to compare on are too little evidence.", ge=1)
+    max_drop: float = setting(
+        0.03, "The hit rate may be this share below the champion's, beyond doubt.", ge=0, le=1
+    )
+
+    def __post_init__(self) -> None:
+        try:
+            self.accepted()
+        except ValueError:
+            raise ValueError("accept_days takes dates, such as 2024-12-10,2024-12-11") from None
+
+    def accepted(self) -> list[date]:
+        return [date.fromisoformat(day) for day in self.accept_days.replace(",", " ").split()]
 
 
 @dataclass(frozen=True)
 class StorageSettings:
     root: str = setting("", "Folder or `s3://` address of the tables; empty: `<home>/tables`.")
+    private: bool = setting(True, "Keep the home closed to other users; off, its modes are yours.")
 
 
 @dataclass(frozen=True)

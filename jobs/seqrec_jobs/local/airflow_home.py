@@ -12,6 +12,7 @@ from seqrec_jobs.config.loading import Config, with_driver
 from seqrec_jobs.config.schedule import DAG_ID
 from seqrec_jobs.local.server import LOOPBACK
 from seqrec_jobs.local.snapshot import write_private, write_settings
+from seqrec_jobs.storage.home import make_private
 from seqrec_model.errors import SeqrecError
 
 USER = "admin"
@@ -62,7 +63,8 @@ class AirflowHome:
     @contextmanager
     def claim(self) -> Iterator[None]:
         """Be the only command that runs this Airflow."""
-        self.folder.mkdir(parents=True, exist_ok=True)
+        make_private(self.config)
+        self.folder.mkdir(exist_ok=True)
         self.folder.chmod(0o700)
         with self.lock.open("w") as lock:
             try:
@@ -105,6 +107,9 @@ class AirflowHome:
             "CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": False,
             "CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": self.passwords,
             "LOGGING__BASE_LOG_FOLDER": self.logs,
+            # airflow.cfg has these two as they were at the first start, before any move.
+            "LOGGING__DAG_PROCESSOR_CHILD_PROCESS_LOG_DIRECTORY": self.logs / "dag_processor",
+            "CORE__PLUGINS_FOLDER": self.folder / "plugins",
             "API__HOST": LOOPBACK,
             "API__PORT": port,
             "SCHEDULER__USE_JOB_SCHEDULE": nightly,

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 from seqrec_jobs.config.loading import SETTINGS_FILE, Config
@@ -38,7 +38,9 @@ def demo(config: Config) -> Demo:
         _empty(config)
         example: list[str] = []
         if config.settings.input.path:
-            as_of = _day_after_newest_play(config)
+            from seqrec_jobs.stages.ingest import day_after_listening
+
+            as_of = day_after_listening(config, None)
         else:
             log.info("Generating listens")
             as_of = datetime.now(UTC).date()
@@ -86,15 +88,6 @@ def _empty(config: Config) -> None:
             shutil.rmtree(entry)
         else:
             entry.unlink()
-
-
-def _day_after_newest_play(config: Config) -> date:
-    from seqrec_jobs.stages.ingest import newest_play
-
-    newest = newest_play(config)
-    if newest is None:
-        raise SeqrecError(f"{config.settings.input.path} has no valid play. Try `seqrec preview`.")
-    return newest.date() + timedelta(days=1)
 
 
 def _seqrec(config: Config, command: str, *arguments: str) -> str:

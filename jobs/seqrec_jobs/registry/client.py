@@ -2,6 +2,8 @@
 
 import json
 import logging
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -13,12 +15,16 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from seqrec_jobs.config.loading import Config
+from seqrec_jobs.registry.relocation import inside, local_path, relocate
 from seqrec_jobs.storage import files
+from seqrec_jobs.storage.batches import places
+from seqrec_jobs.storage.home import make_private
 from seqrec_jobs.storage.tables import Store, publish_folder
 from seqrec_model.errors import SeqrecError
 
 CHAMPION, PREVIOUS = "champion", "previous"
-FORMAT = 1
+FORMAT = 2
+"""Of a version's tags."""
 ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
 for noisy in ("alembic", "mlflow"):
@@ -66,6 +72,39 @@ class Version:
         recipe: dict[str, Any] = json.loads(self.tags["settings"])
         return recipe
 
+    @property
+    def sources(self) -> dict[str, str]:
+        """A hash of each setting that says where its input was. Format 1 has none."""
+        sources: dict[str, str] = json.loads(self.tags.get("sources", "{}"))
+        return sources
+
+    @property
+    def left_out(self) -> list[date]:
+        """The days that failed the data check, which it has not learnt from."""
+        return [date.fromisoformat(day) for day in self.tags.get("left_out", "").split()]
+
+    @property
+    def parent(self) -> int | None:
+        return int(self.tags["parent"]) if self.tags["parent"].isdecimal() else None
+
+    @property
+    def served(self) -> bool:
+        """It is or was the champion, and was not rolled back or found damaged."""
+        return self.tags.get("served") == "true"
+
+    @property
+    def rolled_back(self) -> bool:
+        return self.tags.get("served") == "rolled back"
+
+    @property
+    def chosen(self) -> bool:
+        """A person made it the champion, and has not released it since."""
+        return self.tags.get("chosen") == "true"
+
+    @property
+    def order(self) -> tuple[date, int]:
+        return self.as_of, self.number
+
 
 class Registry:
     def __init__(self, config: Config, *, create: bool = True) -> None:
@@ -74,6 +113,7 @@ class Registry:
         self.name, self.uri = settings.model_name, config.tracking_uri
         if not (create or self.exists(config)):
             raise SeqrecError(f"{config.home} has no model yet. Make one: seqrec run --input PATH")
+        make_private(config)
         # Processes that open a new SQLite store together break it for good.
         with self.lock("mlflow"):
             self.client = MlflowClient(self.uri, self.uri)
@@ -84,6 +124,8 @@ class Registry:
                 if place and "://" not in place:  # a relative one would follow each task's folder
                     place = Path(place).expanduser().absolute().as_uri()
                 found = self.client.get_experiment(self.client.create_experiment(self.name, place))
+            self.original = relocate(self.client, found, config) if found else None
+            """The home that this one is a copy of, while that is there."""
         self.experiment_id: str = found.experiment_id if found else ""
 
     @staticmethod
@@ -94,6 +136,19 @@ class Registry:
         """A lock among this home's processes, which the system frees if its holder dies."""
         (self.config.home / "locks").mkdir(parents=True, exist_ok=True)
         return FileLock(self.config.home / "locks" / name)
+
+    def batch_places(self) -> list[str]:
+        """Return the folders of batches that this home may change."""
+        return places(self.config, in_a_copy=self.original is not None)
+
+    def require_own(self, addresses: list[str]) -> None:
+        """A copy of a home must not remove what lies outside it, as that is the original's."""
+        for address in addresses:
+            if self.original and not inside(str(local_path(address) or address), self.config.home):
+                raise SeqrecError(
+                    f"This home is a copy of {self.original}, and shares {address} with it, so "
+                    f"nothing was removed. Use --home {self.original}, or give the copy its own."
+                )
 
     def model(self) -> Any:
         """Return MLflow's registered model, or None before the first registration."""
@@ -142,13 +197,20 @@ class Registry:
             if not (token := page.token):
                 return sorted(found, key=lambda version: -version.number)
 
+    def served(self) -> list[Version]:
+        """Return the champions so far, latest first."""
+        return sorted((v for v in self.versions() if v.served), key=lambda v: v.order, reverse=True)
+
+    def incumbent(self) -> Version | None:
+        """Return the champion or, if its alias or version was deleted, the last one left."""
+        return self.find(CHAMPION) or next(iter(self.served()), None)
+
     def champion_before(self, as_of: date) -> Version | None:
         """Return the champion or, if that has seen `as_of` or later, the last that has not."""
-        champion = self.find(CHAMPION)
+        champion = self.incumbent()
         if champion is None or champion.as_of < as_of:
             return champion
-        served = [v for v in self.versions() if v.tags.get("served") == "true" and v.as_of < as_of]
-        return max(served, key=lambda version: (version.as_of, version.number), default=None)
+        return next((version for version in self.served() if version.as_of < as_of), None)
 
     def remove(self, version: Version) -> None:
         """Delete a version and its files. Its MLflow run stays, with the metrics."""
@@ -156,11 +218,19 @@ class Registry:
         self.client.delete_model_version(self.name, str(version.number))
         self.client.delete_logged_model(version.source.removeprefix("models:/"))
         repository.delete_artifacts()
+        if (folder := local_path(repository.artifact_uri)) and folder.name == "artifacts":
+            with suppress(OSError):
+                folder.parent.rmdir()  # MLflow leaves it empty
+
+    def remove_run_files(self, run_id: str, *names: str) -> None:
+        address = self.client.get_run(run_id).info.artifact_uri
+        for name in names:
+            get_artifact_repository(address, self.uri).delete_artifacts(name)
 
     def put(self, version: Version, path: Path, content: bytes) -> None:
         """Add or replace one file among a version's own."""
         address = self.address(version)
-        if address.startswith(("/", "file:")):  # in one step, as a server may be reading it
+        if local_path(address):  # in one step, as a server may be reading it
             files.write_bytes(str(self.folder(version) / path), content)
             return
         with Store.of(self.config).scratch() as scratch:
@@ -175,15 +245,24 @@ class Registry:
         for key, value in tags.items():
             self.client.set_model_version_tag(self.name, str(version.number), key, value)
 
+    def is_local(self, version: Version) -> bool:
+        return local_path(self.address(version)) is not None
+
+    def cached(self, version: Version) -> Path:
+        """Say where a version that is kept elsewhere is downloaded to."""
+        return Store.of(self.config).cache / "models" / version.cache_key
+
     def folder(self, version: Version) -> Path:
         """Return the version's MLflow model on this machine, downloading it once if need be."""
-        source = self.address(version)
-        if source.startswith(("/", "file:")):
-            return Path(artifacts.download_artifacts(source))  # a local folder is not copied
-        store = Store.of(self.config)
-        target = store.cache / "models" / version.cache_key
+        source, target = self.address(version), self.cached(version)
+        if folder := local_path(source):
+            return folder
         if not target.exists():
-            with store.scratch() as scratch:
+            kept = {other.tags.get("key") for other in self.versions()}
+            for copy in target.parent.glob("*"):  # `prune` may run on another machine
+                if copy.name not in kept:
+                    shutil.rmtree(copy, ignore_errors=True)
+            with Store.of(self.config).scratch() as scratch:
                 whole = artifacts.download_artifacts(
                     source, dst_path=f"{scratch}/model", tracking_uri=self.uri
                 )

@@ -22,10 +22,12 @@ from mlflow.types.schema import (
 )
 
 import seqrec_model
+from seqrec_jobs.registry import BUNDLE
 from seqrec_jobs.registry.client import Registry, Version
-from seqrec_jobs.registry.models import BUNDLE
+from seqrec_jobs.registry.relocation import local_path
 from seqrec_jobs.storage.tables import Store
 from seqrec_model.inference.requests import Request
+from seqrec_model.runtime.disk import sync, sync_tree
 
 NEEDS = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "torch", "xxhash")
 
@@ -43,6 +45,9 @@ def add_version(
             name=registry.name.replace(".", "_"),
             flavor=SimpleNamespace(save_model=partial(_save_model, registry, save_bundle)),
         )
+    if folder := local_path(registry.client.get_logged_model(logged.model_id).artifact_location):
+        sync_tree(folder)
+        sync(*folder.parents[1:3])  # MLflow may have made those too
     if registry.model() is None:
         registry.client.create_registered_model(registry.name, description="Next-track model")
     # One call makes the version with its tags, so a retry finds it or makes the only one.

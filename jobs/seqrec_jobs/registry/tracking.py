@@ -7,13 +7,14 @@ from typing import Any
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
 from seqrec_jobs.config.loading import dotted_keys, flatten
+from seqrec_jobs.config.passwords import redact_url
 from seqrec_jobs.config.recipe import recipe
 from seqrec_jobs.registry.client import Registry
+from seqrec_jobs.registry.lineage import LINEAGE
 from seqrec_jobs.registry.plots import figures_of
 from seqrec_jobs.storage.days import day_of
 from seqrec_jobs.storage.facts import (
     EvaluateFacts,
-    FileFacts,
 )
 from seqrec_jobs.storage.records import (
     DatasetRecord,
@@ -99,20 +100,20 @@ def _fill(registry: Registry, run: Run, facts: EvaluateFacts, run_id: str) -> No
     for epoch, curve in enumerate(trained.curves, start=1):
         log_metrics(registry, run_id, flatten({"epoch": curve}), epoch)
 
-    where = json.dumps({"uri": run.settings.input.path})
+    where = json.dumps({"uri": redact_url(run.settings.input.path)})
     plays = Dataset(
         "plays", dataset.cache_key, "local", where, profile=dataset.funnel.model_dump_json()
     )
     client.log_inputs(run_id, [DatasetInput(plays, [InputTag("mlflow.data.context", "training")])])
     lineage: dict[str, Any] = {
-        "files": {key: run.store.get(FileFacts, key).facts.source for key in source.cache_keys},
+        "files": source.cache_keys,  # not their paths, which may name listeners
         "days": {str(day_of(day)): key for day, key in run.record(SessionizeRecord).days.items()},
         "tables": {
             record.stage: record.cache_key for record in (dataset, run.record(TreeRecord), trained)
         },
         "parent_version": dataset.parent,
     }
-    client.log_dict(run_id, lineage, "lineage.json")
+    client.log_dict(run_id, lineage, LINEAGE)
     client.log_dict(run_id, facts.systems, "evaluation.json")
     for name, figure in figures_of(facts.systems, trained.curves, dataset.funnel).items():
         client.log_figure(run_id, figure, f"plots/{name}.png")

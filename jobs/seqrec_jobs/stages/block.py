@@ -7,11 +7,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from seqrec_jobs.config.loading import Config
+from seqrec_jobs.registry import BUNDLE
 from seqrec_jobs.registry.client import CHAMPION, Registry
-from seqrec_jobs.registry.models import BUNDLE, open_model
-from seqrec_jobs.storage import files
-from seqrec_jobs.storage.batches import batches, rewrite, without_tracks
-from seqrec_jobs.storage.blocked import blocked_address, blocklist_of
+from seqrec_jobs.registry.integrity import is_damaged
+from seqrec_jobs.registry.models import open_model
+from seqrec_jobs.storage.batches import folders_in, rewrite, without_tracks
+from seqrec_jobs.storage.blocked import blocklist_of, save_blocklist
 from seqrec_jobs.storage.tables import Store
 from seqrec_model.data import blocklist
 from seqrec_model.data.catalogue import Catalogue
@@ -37,16 +38,19 @@ def block(config: Config, tracks: list[str], *, undo: bool = False) -> Blocked:
             raise SeqrecError(f"{strays[0]!r} is not blocked. `seqrec block` lists those that are.")
         after = before - given if undo else before | given
         if given:
-            files.write_bytes(blocked_address(store), blocklist.encoded(after))
+            save_blocklist(store, blocklist.encoded(after))
             for version in registry.versions():  # for those who load a model's folder
                 registry.put(version, Path(BUNDLE, blocklist.FILE), blocklist.encoded(after))
     if undo or not given:
         return Blocked(sorted(after), [], [])
-    catalogue = open_model(config, CHAMPION).model.catalogue if registry.find(CHAMPION) else None
+    champion, catalogue = registry.find(CHAMPION), None
+    if champion and not is_damaged(registry, champion):
+        catalogue = open_model(config, CHAMPION).model.catalogue
     unknown = [
         name for name in sorted(given) if not (catalogue and len(catalogue.find_all([name])))
     ]
-    changed = [batch for batch in batches(config) if take_out(batch, sorted(after), catalogue)]
+    batches = (b for place in registry.batch_places() for b in folders_in(place))
+    changed = [batch for batch in batches if take_out(batch, sorted(after), catalogue)]
     return Blocked(sorted(after), unknown, changed)
 
 

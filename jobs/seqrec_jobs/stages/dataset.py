@@ -15,13 +15,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqrec_jobs.gate.changes import changes_since
+from seqrec_jobs.gate.data_check import check_data
 from seqrec_jobs.reading.sources import stat_file
 from seqrec_jobs.reading.tracks import read_tracks
+from seqrec_jobs.registry.champion import reconcile
+from seqrec_jobs.registry.client import Registry
 from seqrec_jobs.spark.cluster import Cluster
 from seqrec_jobs.stages.plan import plan
 from seqrec_jobs.storage import files, schemas
 from seqrec_jobs.storage.columns import read_columns
 from seqrec_jobs.storage.datasets import CATALOGUE
+from seqrec_jobs.storage.days import day_number
 from seqrec_jobs.storage.facts import (
     REASONS,
     DatasetFacts,
@@ -30,6 +35,7 @@ from seqrec_jobs.storage.facts import (
     Funnel,
     Split,
 )
+from seqrec_jobs.storage.forgotten import Forgotten
 from seqrec_jobs.storage.pieces import DAY_FILE, inputs_by_day
 from seqrec_jobs.storage.records import (
     DatasetRecord,
@@ -51,17 +57,25 @@ PLAYS_PER_TASK = 2_500_000
 
 def dataset(run: Run) -> DatasetRecord:
     settings, store, sessionized = run.settings, run.store, run.record(SessionizeRecord)
-    days = {day: store.get(DayFacts, key) for day, key in sessionized.days.items()}
+    registry = Registry(run.config)
+    reconcile(registry)
+    given_days = {day: store.get(DayFacts, key) for day, key in sessionized.days.items()}
+    changes = changes_since(run, given_days)
+    check = check_data(run, registry, given_days, changes)
+    left_out = set(map(day_number, check.left_out))
+    days = {day: table for day, table in given_days.items() if day not in left_out}
+    day_keys = {day: table.cache_key for day, table in days.items()}
     sources = [store.get(FileFacts, key) for key in run.record(IngestRecord).cache_keys]
     events = inputs_by_day(sources, events=True)
-    events = {day: given for day, given in events.items() if day < run.days.stop}
+    events = {d: given for d, given in events.items() if d < run.days.stop and d not in left_out}
     event_days = {day: cache_key(given.digests) for day, given in events.items()}
-    chosen = plan(run, days, event_days)
+    chosen = plan(run, registry, days, event_days, changes)
+    forgotten = Forgotten.of(run.config).fingerprint
     log.info("%s: %s", "Warm start" if chosen.parent else "Full build", chosen.reason)
 
     key = cache_key(
         LAYOUT,
-        sessionized.days,
+        day_keys,
         event_days,
         chosen.split,
         settings.filter,
@@ -73,6 +87,7 @@ def dataset(run: Run) -> DatasetRecord:
             settings.input.columns,
             settings.input.tracks_encoding,
         ),
+        forgotten,
     )
     table = store.find(DatasetFacts, key)
     if table is None:
@@ -87,13 +102,19 @@ def dataset(run: Run) -> DatasetRecord:
             max(day.facts.newest for day in days.values()),
             max(2, -(-plays // PLAYS_PER_TASK)),
         )
-        table = store.commit(window.draft, _build(window, plays, sessionized.days, event_days))
+        facts = _build(window, plays, day_keys, event_days)
+        table = store.commit(window.draft, facts.model_copy(update={"forgotten": forgotten}))
+    unused = {
+        "outside_window": sessionized.outside_window,
+        "left_out": sum(given_days[day].facts.plays for day in left_out),
+    }
     return DatasetRecord(
         cache_key=key,
         parent=chosen.parent.number if chosen.parent else None,
         reason=chosen.reason,
         tracks=table.facts.tracks,
-        funnel=table.facts.funnel.model_copy(update={"outside_window": sessionized.outside_window}),
+        funnel=table.facts.funnel.model_copy(update=unused),
+        check=check,
     )
 
 

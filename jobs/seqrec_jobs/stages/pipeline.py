@@ -9,23 +9,23 @@ from importlib import import_module
 from seqrec_jobs.config.loading import Config
 from seqrec_jobs.config.stages import STAGES
 from seqrec_jobs.spark.cluster import Cluster, stop_spark
-from seqrec_jobs.storage.days import time_of
-from seqrec_jobs.storage.leases import holders, lease
-from seqrec_jobs.storage.records import Record
+from seqrec_jobs.storage.leases import working
+from seqrec_jobs.storage.records import PromoteRecord, Record
 from seqrec_jobs.storage.runs import Options, Run
-from seqrec_jobs.storage.tables import Store
 from seqrec_model.errors import SeqrecError
 
 log = logging.getLogger("seqrec")
+
+
+class RefusedError(SeqrecError):
+    """The gate has kept the champion, and someone should look at why."""
 
 
 def run_stage(run: Run, name: str, started: float | None = None) -> Record | None:
     started = started or time.monotonic()
     if run.as_of > datetime.now(UTC).date() + timedelta(days=1):  # no night could then follow it
         raise SeqrecError(f"{run.as_of} is in the future. A run's date is tomorrow at the latest.")
-    with lease(run.store, name):
-        while "prune" in holders(run.store):
-            time.sleep(1)
+    with working(run.config, name):
         log.info("[%s] %s", name, STAGES[name].help)
         record: Record | None = getattr(import_module(f"seqrec_jobs.stages.{name}"), name)(run)
         if record is not None:
@@ -33,11 +33,27 @@ def run_stage(run: Run, name: str, started: float | None = None) -> Record | Non
                 update={"stage_seconds": round(time.monotonic() - started, 2)}
             )
             run.save(record)
+    if isinstance(record, PromoteRecord) and record.alarm:
+        raise RefusedError(record.alarm)
     return record
 
 
+def run_alone(run: Run, name: str) -> Record | None:
+    """Run one stage, and give Spark's executors back."""
+    try:
+        return run_stage(run, name)
+    finally:
+        stop_spark()
+
+
 def run_stages(config: Config, as_of: date | None, options: Options, last: str) -> Run:
-    """Run the stages up to `last`. `as_of` defaults to the day after the newest play."""
+    """Run the stages up to `last`, and prune if that gave a verdict, as the DAG does.
+
+    `as_of` defaults to the day after the newest day of real listening.
+    """
+    from seqrec_jobs.stages.ingest import day_after_listening
+    from seqrec_jobs.stages.prune import prune_nightly
+
     if config.settings.train.nodes > 1:
         raise SeqrecError(
             "Several train.nodes need the DAG, or `seqrec train --node-rank N` on each."
@@ -48,22 +64,17 @@ def run_stages(config: Config, as_of: date | None, options: Options, last: str) 
         device_type(config.settings.train)
     names, started = list(STAGES), time.monotonic()
     try:
-        run = Run(config, as_of or _day_after_newest_play(config), uuid.uuid4().hex, options)
+        as_of = as_of or day_after_listening(config, Cluster(config.settings))
+        run = Run(config, as_of, uuid.uuid4().hex, options)
         for name in names[: names.index(last) + 1]:
             if not STAGES[name].on_spark:
                 stop_spark()
             run_stage(run, name, started if name == "ingest" else None)
+    except RefusedError:
+        prune_nightly(config)
+        raise
     finally:
         stop_spark()
+    if run.find(PromoteRecord):
+        prune_nightly(config)
     return run
-
-
-def _day_after_newest_play(config: Config) -> date:
-    from seqrec_jobs.stages.ingest import ingested
-
-    with lease(Store.of(config), "ingest"):
-        found = ingested(config, Cluster(config.settings))
-    if found.newest is None:
-        rows = f"{found.rows:,} rows, but none is a play" if found.rows else "no rows"
-        raise SeqrecError(f"No plays in {config.settings.input.path}: it has {rows}.")
-    return time_of(found.newest).date() + timedelta(days=1)

@@ -6,17 +6,16 @@ from functools import partial
 import pyarrow as pa
 
 from seqrec_jobs.config.loading import Config
+from seqrec_jobs.registry.champion import reconcile, show_champions_batch
 from seqrec_jobs.registry.client import Registry
 from seqrec_jobs.registry.models import open_model
 from seqrec_jobs.spark.cluster import Cluster
 from seqrec_jobs.stages.block import take_out
 from seqrec_jobs.storage import files, schemas
+from seqrec_jobs.storage.batches import SUCCESS, Batch, note
 from seqrec_jobs.storage.blocked import blocklist_of
 from seqrec_jobs.storage.columns import part_name
-from seqrec_jobs.storage.facts import (
-    DatasetFacts,
-)
-from seqrec_jobs.storage.profiles import PLAYS_PER_GROUP, Profiles
+from seqrec_jobs.storage.profiles import PLAYS_PER_GROUP, Profiles, with_profiles
 from seqrec_jobs.storage.records import (
     PublishRecord,
 )
@@ -39,15 +38,24 @@ def publish(run: Run) -> PublishRecord:
     settings = run.settings.publish
     if not settings.path:
         raise SeqrecError("Say where to write with --set publish.path=FOLDER.")
-    version = Registry(run.config).champion_before(run.as_of + timedelta(days=1))
+    registry = Registry(run.config)
+    reconcile(registry)
+    version = registry.champion_before(run.as_of + timedelta(days=1))
     if version is None:
         raise SeqrecError(f"There is no champion for {run.as_of} to publish from.")
-    dataset = run.store.get(DatasetFacts, version.dataset)
+    dataset = with_profiles(run.store, version.dataset)
+    if dataset is None:
+        raise SeqrecError(
+            f"The listener profiles of version {version.number} are missing or damaged in "
+            f"{run.store.root}. A run whose model is promoted makes new ones."
+        )
     profiles, tasks = Profiles(dataset), []
     for address in map(profiles.address, range(profiles.parts)):
         groups = range(files.open_parquet(address).num_row_groups)
         tasks += [(address, groups[g : g + GROUPS_PER_TASK]) for g in groups[::GROUPS_PER_TASK]]
-    folder = f"{files.absolute(settings.path)}/{run.as_of}-v{version.number}"
+    batch = Batch(files.absolute(settings.path), f"{run.as_of}-v{version.number}")
+    folder = batch.folder
+    note(run.config, batch)
     # A profile's ages count back from the newest play that its model saw.
     oldest_minutes = (
         dataset.facts.newest_ms - (run.days.stop - settings.active_days) * DAY_MS
@@ -57,7 +65,9 @@ def publish(run: Run) -> PublishRecord:
     listeners = sum(Cluster(run.settings).map("Publish", work, list(enumerate(tasks))))
     if (now := blocklist_of(run.store)()) != blocked:  # some files were written before the change
         take_out(folder, list(now), open_model(run.config, version.number).model.catalogue)
-    files.write_bytes(f"{folder}/_SUCCESS", b"")
+    with registry.lock("aliases"):  # the champion may have changed meanwhile
+        batch.mark(SUCCESS)
+        show_champions_batch(registry, batch.place)
     return PublishRecord(folder=folder, listeners=listeners, version=version.number)
 
 

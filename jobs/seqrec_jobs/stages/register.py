@@ -6,7 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from seqrec_jobs.config.recipe import recipe
+from seqrec_jobs.gate.contest import sources
 from seqrec_jobs.registry.client import FORMAT, Registry
+from seqrec_jobs.registry.integrity import is_damaged
 from seqrec_jobs.registry.packaging import add_version
 from seqrec_jobs.storage.blocked import blocklist_of
 from seqrec_jobs.storage.datasets import Dataset
@@ -27,15 +29,14 @@ from seqrec_model.blend.ranker import load_ranker
 from seqrec_model.data import blocklist
 from seqrec_model.network.storage import load_network
 
-NEEDS = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "torch", "xxhash")
-
 
 def register(run: Run) -> RegisterRecord:
     registry, evaluation = Registry(run.config), run.record(EvaluateRecord)
     key = cache_key(evaluation.cache_key, run.as_of)
     run.store.claim(registry.name)
     with registry.lock("register"):
-        version = next((v for v in registry.versions() if v.tags.get("key") == key), None)
+        same = (v for v in registry.versions() if v.tags.get("key") == key)
+        version = next((v for v in same if not is_damaged(registry, v)), None)
         if version is None:
             tags = _tags(run, registry, key)
             version = add_version(registry, evaluation.run_id, tags, partial(_save_bundle, run))
@@ -55,7 +56,10 @@ def _tags(run: Run, registry: Registry, key: str) -> dict[str, str]:
         "tree_drift": round(run.record(TrainRecord).tree_drift, 4),
         "rejected_share": sum(source.rejected.values()) / source.rows,
         "settings": json.dumps(recipe(run.settings), separators=(",", ":")),
+        "sources": json.dumps(sources(run.settings), separators=(",", ":")),
     }
+    if dataset.check.left_out:
+        tags["left_out"] = " ".join(map(str, dataset.check.left_out))
     return {name: str(value) for name, value in tags.items()}
 
 

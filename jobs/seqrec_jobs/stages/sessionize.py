@@ -18,7 +18,7 @@ from seqrec_jobs.storage.facts import (
     DayFacts,
     FileFacts,
 )
-from seqrec_jobs.storage.pieces import DAY_FILE, Piece, inputs_by_day, read_pieces
+from seqrec_jobs.storage.pieces import DAY_FILE, DAY_GROUP_ROWS, Piece, inputs_by_day, read_pieces
 from seqrec_jobs.storage.records import (
     IngestRecord,
     SessionizeRecord,
@@ -30,7 +30,6 @@ from seqrec_model.data.feedback import classify, is_positive
 from seqrec_model.errors import SeqrecError
 
 log = logging.getLogger("seqrec")
-ROW_GROUP = 16_384
 QUANTILES = 64
 
 
@@ -75,7 +74,7 @@ def _sessionize_day(store: Store, settings: Settings, item: tuple[str, list[Piec
     )
     draft, listen_seconds = store.draft(DayFacts, key), settings.feedback.listen_seconds
     table = schemas.conform(pa.table(plays), schemas.DAY)
-    files.write_parquet(draft.file(DAY_FILE), table, row_group_size=ROW_GROUP)
+    files.write_parquet(draft.file(DAY_FILE), table, row_group_size=DAY_GROUP_ROWS)
     starts = np.sort(plays["start"])
     facts = DayFacts(
         plays=len(starts),

@@ -3,21 +3,24 @@
 import logging
 import shutil
 from dataclasses import asdict
+from pathlib import Path
 
 from seqrec_jobs.registry.client import Registry
-from seqrec_jobs.registry.models import BUNDLE
+from seqrec_jobs.registry.integrity import checked, read_bundle
 from seqrec_jobs.storage.datasets import Dataset
 from seqrec_jobs.storage.facts import (
     TrainFacts,
     TreeFacts,
 )
+from seqrec_jobs.storage.home import inherited
 from seqrec_jobs.storage.records import (
     DatasetRecord,
     TrainRecord,
     TreeRecord,
 )
 from seqrec_jobs.storage.runs import Run
-from seqrec_jobs.storage.tables import cache_key
+from seqrec_jobs.storage.tables import abandoned, cache_key
+from seqrec_model.data.folders import HEADER, DamagedError, load_folder
 from seqrec_model.errors import SeqrecError
 from seqrec_model.network.network import Network
 from seqrec_model.network.storage import load_network
@@ -64,7 +67,7 @@ def train(run: Run) -> TrainRecord | None:
 def _train(run: Run, registry: Registry, key: str, topology: Topology) -> None:
     dataset, parent, store = Dataset.of(run), run.record(DatasetRecord).parent, run.store
     if parent:
-        start = registry.folder(registry.get(parent)) / BUNDLE / "network"
+        start = read_bundle(registry, registry.get(parent), checked) / "network"
     else:
         tree = store.get(TreeFacts, run.record(TreeRecord).cache_key or "")
         start = store.local(tree, "network")
@@ -79,12 +82,26 @@ def _train(run: Run, registry: Registry, key: str, topology: Topology) -> None:
         run.settings.train,
     )
     folder = run.config.home / "training" / f"{key}-{topology.node_rank}"
+    _clear_leftovers(run, folder)
     report = launch(job, topology, folder)
     if topology.node_rank == 0:
         facts = _facts(report, load_network(folder / "networks" / "final"))
         shutil.rmtree(folder / "checkpoints", ignore_errors=True)  # they rely on `networks`
         store.commit_folder(key, facts, folder / "networks")
     shutil.rmtree(folder)
+
+
+def _clear_leftovers(run: Run, folder: Path) -> None:
+    """Remove damaged checkpoints, and abandoned ones: `prune` may never run on this machine."""
+    doomed = set(map(str, abandoned(folder.parent))) - inherited(run.config) - {str(folder)}
+    try:
+        for header in folder.glob(f"*/*/{HEADER}"):
+            load_folder(header.parent)
+    except DamagedError as error:
+        log.warning("%s Training starts again.", error)
+        doomed.add(str(folder))
+    for path in doomed:
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def _facts(report: Report, network: Network) -> TrainFacts:

@@ -6,9 +6,8 @@ from datetime import UTC, date, datetime, timedelta
 
 from seqrec_jobs.config.loading import Config
 from seqrec_jobs.reading.sources import find_files
-from seqrec_jobs.stages.ingest import newest_play
-from seqrec_jobs.storage.leases import lease
-from seqrec_jobs.storage.tables import Store
+from seqrec_jobs.stages.ingest import read_input, require_sound
+from seqrec_jobs.storage.leases import working
 from seqrec_model.errors import SeqrecError
 
 log = logging.getLogger("seqrec")
@@ -21,8 +20,7 @@ def wait_for_logs(config: Config, as_of: date, minutes: float) -> datetime | Non
     needed = midnight - timedelta(hours=schedule.quiet_hours)
     deadline = time.monotonic() + minutes * 60
     while True:
-        with lease(Store.of(config), "ingest"):
-            newest = newest_play(config) if _any_files(config.settings.input.path) else None
+        newest = _newest_play(config, as_of) if _any_files(config.settings.input.path) else None
         if newest and newest >= needed:
             return newest
         found = f"the newest is from {newest:%F %H:%M}" if newest else "there are none"
@@ -31,6 +29,13 @@ def wait_for_logs(config: Config, as_of: date, minutes: float) -> datetime | Non
         if left <= 0:
             return None
         time.sleep(min(left, schedule.poll_minutes * 60))
+
+
+def _newest_play(config: Config, as_of: date) -> datetime | None:
+    with working(config, "ingest"):
+        found = read_input(config, None)
+        require_sound(config, found, as_of)
+    return found.newest_listening()
 
 
 def _any_files(path: str) -> bool:

@@ -11,12 +11,14 @@ REMOTE_SECONDS = 10
 """How stale a list in an object store may be. A local one is looked at for every answer."""
 
 
-def blocked_address(store: Store) -> str:
-    return f"{store.root}/{FILE}"
+def save_blocklist(store: Store, content: bytes) -> None:
+    for address in store.lasting(FILE):
+        files.write_bytes(address, content)
 
 
 def blocklist_of(store: Store) -> Blocklist:
-    address = blocked_address(store)
+    address, spare = store.lasting(FILE)
     if not address.startswith(files.S3):
-        return Blocklist.at(Path(address))
+        lost = Path(spare).exists() and not Path(address).exists()
+        return Blocklist.at(Path(spare if lost else address))
     return Blocklist(lambda: time.monotonic() // REMOTE_SECONDS, lambda: files.read_bytes(address))

@@ -1,9 +1,9 @@
 """What each table's manifest says about it. Field names are part of the stored format."""
 
 from datetime import date
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 Figures = dict[str, float]
 """Metrics by name."""
@@ -13,6 +13,14 @@ REASONS = ("too_short", "too_long", "all_skipped", "automated", "kept")
 
 class Stored(BaseModel):
     model_config = ConfigDict(frozen=True, populate_by_name=True, ser_json_inf_nan="constants")
+
+    @classmethod
+    def parse(cls, content: bytes | None) -> Self | None:
+        """Return None for a file that is missing or damaged."""
+        try:
+            return cls.model_validate_json(content or b"")
+        except ValidationError:
+            return None
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True)
@@ -67,6 +75,8 @@ class Funnel(Stored):
     """What became of the window's sessions. One that was dropped counts under its first reason."""
 
     outside_window: int = 0
+    left_out: int = 0
+    """Plays of the days that failed the data check."""
     plays: int
     sessions: int
     too_short: int
@@ -109,6 +119,8 @@ class DatasetFacts(Facts):
     newest_ms: int
     catalogue: str
     """The fingerprint of its keys."""
+    forgotten: str = ""
+    """The fingerprint of the listeners who had been forgotten by then."""
 
 
 class TreeFacts(Facts):

@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.fs as pafs
 import pyarrow.parquet as pq
 
+from seqrec_model.runtime.disk import make_folder, sync
+
 S3 = "s3://"
 PARTIAL = ".partial"
 
@@ -35,7 +37,7 @@ def absolute(address: str) -> str:
 
 @contextmanager
 def writing(address: str) -> Iterator[Any]:
-    """Open a stream whose bytes appear at `address` all at once, or not at all."""
+    """Open a stream whose bytes appear at `address` all at once and to stay, or not at all."""
     system, path = locate(address)
     if address.startswith(S3):
         # Closing an S3 stream publishes it even after an error, so fill a buffer first.
@@ -45,11 +47,13 @@ def writing(address: str) -> Iterator[Any]:
             stream.write(buffer.getvalue())
         return
     partial = Path(f"{path}.{uuid.uuid4().hex[:8]}{PARTIAL}")
-    partial.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(partial.parent)
     try:
         with partial.open("wb") as stream:
             yield stream
+        sync(partial)
         partial.replace(path)
+        sync(partial.parent)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -97,3 +101,8 @@ def remove_file(address: str) -> None:
     system, path = locate(address)
     with suppress(FileNotFoundError):
         system.delete_file(path)
+
+
+def size_of(address: str) -> int:
+    """Count the bytes in a folder."""
+    return sum(entry.size or 0 for entry in entries(address, recursive=True))

@@ -13,6 +13,7 @@ from seqrec_jobs.storage.facts import FileFacts
 from seqrec_jobs.storage.tables import Table
 
 DAY_FILE = "plays.parquet"
+DAY_GROUP_ROWS = 16_384
 
 Piece = tuple[str, int]
 """A Parquet file's address and one of its row groups."""
@@ -57,3 +58,9 @@ def read_listeners(day: str, part: int, parts: int) -> Columns:
 def _footer(address: str) -> pq.FileMetaData:
     """A file that spans a year is opened for each of its days. Committed files never change."""
     return files.open_parquet(address).metadata
+
+
+def read_some_listeners(day: str) -> Columns:
+    """Read a sample of a day: its first listeners by key, so much the same ones on every day."""
+    file = files.open_parquet(day)
+    return to_columns(file.read_row_groups(range(min(file.num_row_groups, 1))))

@@ -17,9 +17,9 @@ import pyarrow.parquet as pq
 from seqrec_jobs.storage import files
 from seqrec_jobs.storage.columns import part_name, part_of
 from seqrec_jobs.storage.facts import DatasetFacts
-from seqrec_jobs.storage.schemas import PROFILES, conform
-from seqrec_jobs.storage.tables import Table
+from seqrec_jobs.storage.tables import Store, Table
 from seqrec_model.data.vocabulary import keys_of
+from seqrec_model.errors import SeqrecError
 from seqrec_model.runtime.arrays import Array, run_offsets, run_starts
 
 FIRST_KEYS = b"seqrec.first_keys"
@@ -28,7 +28,6 @@ OPEN_FILES = 64
 
 
 def write_profiles(address: str, users: Array, table: pa.Table) -> None:
-    table = conform(table, PROFILES)
     plays = pc.list_value_length(table["feedback"]).to_numpy()
     bounds = run_offsets(run_starts(np.cumsum(plays + 1) // PLAYS_PER_GROUP))
     schema = table.schema.with_metadata({FIRST_KEYS: json.dumps(users[bounds[:-1]].tolist())})
@@ -38,16 +37,33 @@ def write_profiles(address: str, users: Array, table: pa.Table) -> None:
             writer.write_table(table.slice(start, length))
 
 
+def with_profiles(store: Store, dataset: str) -> Table[DatasetFacts] | None:
+    """Return a dataset if the profiles that answering needs are intact."""
+    return store.find(DatasetFacts, dataset, "profiles/all")
+
+
 class Profiles:
     """Call it with a `user_id` to get that listener's row, or None."""
 
     def __init__(self, dataset: Table[DatasetFacts], period: str = "all") -> None:
         self.folder, self.parts = dataset.file(f"profiles/{period}"), dataset.facts.parts
+        # A mapped file can still be read after `prune` has removed it.
+        local = not self.folder.startswith(files.S3)
+        self._mapped = [_map(self.address(part)) for part in range(self.parts) if local]
         self._index = lru_cache(maxsize=None)(self._read_index)
         self._file = lru_cache(maxsize=OPEN_FILES)(self._open)
         self._group = lru_cache(maxsize=64)(self._read_group)
 
     def __call__(self, user_id: str) -> dict[str, Any] | None:
+        try:
+            return self._look_up(user_id)
+        except FileNotFoundError:
+            raise SeqrecError(
+                "This version has been pruned since it was loaded, and its listeners' profiles "
+                "with it. Load the champion again."
+            ) from None
+
+    def _look_up(self, user_id: str) -> dict[str, Any] | None:
         key = keys_of([user_id])
         part = int(part_of(key, self.parts)[0])
         group = int(np.searchsorted(self._index(part)[1], key[0], side="right")) - 1
@@ -60,14 +76,24 @@ class Profiles:
         return f"{self.folder}/{part_name(part)}"
 
     def _read_index(self, part: int) -> tuple[pq.FileMetaData, Array]:
-        footer = files.open_parquet(self.address(part)).metadata
+        footer = self._reader(part).metadata
         return footer, np.array(json.loads(footer.metadata[FIRST_KEYS]), np.int64)
 
     def _open(self, part: int, thread: int) -> pq.ParquetFile:
         """Opening costs as much as reading a group, but threads must not share a reader."""
-        return files.open_parquet(self.address(part), metadata=self._index(part)[0])
+        return self._reader(part, self._index(part)[0])
+
+    def _reader(self, part: int, footer: pq.FileMetaData | None = None) -> pq.ParquetFile:
+        if self._mapped:
+            return pq.ParquetFile(pa.BufferReader(self._mapped[part]), metadata=footer)
+        return files.open_parquet(self.address(part), metadata=footer)
 
     def _read_group(self, part: int, group: int) -> tuple[pa.Table, dict[str, int]]:
         file = self._file(part, threading.get_ident())
         table = file.read_row_group(group, use_threads=False)
         return table, {user: row for row, user in enumerate(table["user_id"].to_pylist())}
+
+
+def _map(path: str) -> pa.Buffer:
+    with pa.memory_map(path) as file:  # the buffer keeps the mapping, but no descriptor
+        return file.read_buffer()

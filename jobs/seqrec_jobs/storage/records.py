@@ -1,5 +1,6 @@
 """What each stage of a run hands to the later ones. Aliases and field names are stored."""
 
+from datetime import date
 from typing import Annotated, ClassVar
 
 from pydantic import Field
@@ -35,6 +36,8 @@ class IngestRecord(Record):
     has_feedback: bool
     unused_columns: list[str]
     files_read: int
+    excused: dict[str, str] = Field(default_factory=dict)
+    """What is wrong with each file that an earlier date has met, and that no longer stops a run."""
 
     @property
     def tables(self) -> list[str]:
@@ -55,6 +58,19 @@ class SessionizeRecord(Record):
         return list(self.days.values())
 
 
+class DataCheck(Stored):
+    """What the gate is told of the night's data. Each finding has its cause and its remedy."""
+
+    faults: list[str] = Field(default_factory=list)
+    """What is wrong with data that the model has learnt from."""
+    differences: list[str] = Field(default_factory=list)
+    """How the input falls short of the champion's, which a person may have meant."""
+    left_out: dict[date, str] = Field(default_factory=dict)
+    """Why the model has not learnt from each of these days."""
+    nothing_new: bool = False
+    """The date is later than the champion's, but no play has come since."""
+
+
 class DatasetRecord(Record):
     stage = "dataset"
 
@@ -64,6 +80,7 @@ class DatasetRecord(Record):
     reason: str
     tracks: int
     funnel: Funnel
+    check: DataCheck = DataCheck()
 
 
 class TreeRecord(Record):
@@ -98,6 +115,8 @@ class PromoteRecord(Record):
 
     promoted: bool
     reason: str
+    alarm: str = ""
+    """The message with which the run fails, if it does."""
 
 
 class PublishRecord(Record):

@@ -25,7 +25,6 @@ class Options:
 
     reprocess: bool = False
     node_rank: int = 0
-    scheduled: bool = False
     promote: bool = False
     sweep: str = ""
     """The name of the sweep that the run belongs to. Such a run trains from nothing."""
@@ -55,8 +54,7 @@ class Run:
         return range(end - self.settings.dataset.window_days, end)
 
     def find(self, kind: type[Kept]) -> Kept | None:
-        content = files.read_bytes(self._address(kind.stage))
-        return None if content is None else kind.model_validate_json(content)
+        return kind.parse(files.read_bytes(self._address(kind.stage)))
 
     def record(self, kind: type[Kept]) -> Kept:
         """Return what an earlier stage recorded."""
@@ -81,3 +79,29 @@ class Run:
         values = {key: value for key, value in recipe(self.settings).items() if key in deciding}
         name = f"{self.as_of}-{cache_key(self.id, values)}"
         return f"{self.store.root}/runs/{name}/{stage}.json"
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """Any run, as its folder of records shows it."""
+
+    name: str
+    """It starts with the run's date."""
+    folder: str
+    records: dict[str, Record]
+    changed: float
+    """When it last wrote one, in Unix seconds."""
+
+
+def stored_runs(store: Store) -> list[StoredRun]:
+    runs = []
+    for entry in files.entries(f"{store.root}/runs"):
+        folder = f"{store.root}/runs/{entry.base_name}"
+        records = {
+            stage: record
+            for stage, kind in RECORDS.items()
+            if (record := kind.parse(files.read_bytes(f"{folder}/{stage}.json")))
+        }
+        changed = max((file.mtime_ns / 1e9 for file in files.entries(folder)), default=0.0)
+        runs.append(StoredRun(entry.base_name, folder, records, changed))
+    return runs

@@ -71,7 +71,8 @@ def encode_listeners(window: Window, part: int) -> Iterator[tuple[int, Columns]]
         most = window.settings.blend.profile_plays
         users, table = _profiles(plays, rows, disliked, most, end_ms, tracks["track_id"])
         address = window.draft.file(f"profiles/{period}/{part_name(part)}")
-        write_profiles(address, users, table.add_column(0, "user_id", ids_of(users)))
+        table = table.add_column(0, "user_id", ids_of(users))
+        write_profiles(address, users, schemas.conform(table, schemas.PROFILES))
     yield from _contexts(window, plays, len(vocabulary))
 
 

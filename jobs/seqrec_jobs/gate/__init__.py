@@ -1,0 +1,1 @@
+"""What a night must pass to replace the champion, however it was started."""

@@ -1,0 +1,136 @@
+"""Check the night's data against the champion's, before anything is trained on it.
+
+A bad day is left out. Only while it is the newest is it trained on, and then the gate refuses the
+model: that raises the alarm, and leaves a version that a person can look at and accept.
+"""
+
+import logging
+from functools import cache, partial
+
+from seqrec_jobs.config.settings import Settings
+from seqrec_jobs.gate.calendar import early_end, quiet_day, too_few
+from seqrec_jobs.gate.changes import ChangesSince, Days, is_later
+from seqrec_jobs.gate.days import DayCheck
+from seqrec_jobs.gate.window import Changes, DayChange, shrinkage
+from seqrec_jobs.reading.tracks import read_tracks
+from seqrec_jobs.registry.client import Registry, Version
+from seqrec_jobs.spark.cluster import Cluster
+from seqrec_jobs.storage.days import day_number, day_of
+from seqrec_jobs.storage.facts import FileFacts
+from seqrec_jobs.storage.pieces import DAY_FILE, read_some_listeners
+from seqrec_jobs.storage.records import DataCheck, IngestRecord
+from seqrec_jobs.storage.runs import Run
+from seqrec_model.data.vocabulary import keys_of
+from seqrec_model.runtime.arrays import Array
+
+log = logging.getLogger("seqrec")
+TRUSTED_NEW_SHARE = 0.1
+"""A day that the champion learnt from is checked again once more of it than this is new."""
+
+
+def check_data(run: Run, registry: Registry, days: Days, since: ChangesSince) -> DataCheck:
+    champion, newest = registry.incumbent(), max(days)
+    if champion and is_later(run, champion):
+        champion = registry.champion_before(run.as_of)
+    if champion is None:  # any model is better than none, so this only warns
+        for day, fault in _bad_days(run, days, set(days) - {newest}).items():
+            log.warning("%s is unusual: %s. Check it with `seqrec preview`.", day_of(day), fault)
+        return DataCheck()
+
+    changes = since(champion.dataset) or _assumed_changes(champion, days)
+    shrunken = shrinkage(changes, days, run.settings.promote)
+    trusted = {d for d, c in changes.items() if c.now and c.new <= TRUSTED_NEW_SHARE * c.now}
+    # Other input cannot be held against the champion's, but its newest day can against the rest.
+    bad = _bad_days(run, days, set(days) - {newest} if shrunken else trusted)
+    faults = []
+    if newest in bad:
+        faults.append(
+            f"{day_of(newest)} is unusual: {bad.pop(newest)}. Mend its logs and run again; until "
+            "then, later nights leave that day out"
+        )
+
+    plays = {day: table.facts.plays for day, table in days.items()}
+    new = sum(changes[d].new if d in changes else plays[d] for d in days if d not in bad)
+    advances = run.as_of > champion.as_of
+    differences = [shrunken]
+    if advances or any(change.mostly_gone for _, change in sorted(changes.items())[-1:]):
+        quiet = quiet_day(plays, day_number(champion.as_of))
+        thin = too_few(new, quiet, run.settings.promote.max_volume_ratio) if advances else None
+        differences.append(early_end(plays, run.days.stop) or thin)
+    if advances:
+        faults += _rejections(run, registry, newest)
+    check = DataCheck(
+        faults=faults,
+        differences=list(filter(None, differences)),
+        left_out={day_of(day): fault for day, fault in bad.items()},
+        nothing_new=advances and not new,
+    )
+    for finding in (*check.faults, *check.differences):
+        log.warning("Data check: %s.", finding)
+    for note in left_out_notes(check):
+        log.warning("%s", note)
+    return check
+
+
+def left_out_notes(check: DataCheck) -> list[str]:
+    return [
+        f"{day} is left out: {fault}. Mend its logs or, if they are sound, run once with "
+        f"--set promote.accept_days={day}"
+        for day, fault in check.left_out.items()
+    ]
+
+
+def _assumed_changes(champion: Version, days: Days) -> Changes:
+    """Without the champion's tables, take it that the days it learnt from are as they were."""
+    return {
+        day: DayChange(table.facts.plays, table.facts.plays)
+        for day, table in days.items()
+        if day_of(day) < champion.as_of and day_of(day) not in champion.left_out
+    }
+
+
+def _bad_days(run: Run, days: Days, trusted: set[int]) -> dict[int, str]:
+    accepted = {day_number(day) for day in run.settings.promote.accepted()}
+    doubted = set(days) - trusted - accepted
+    if not doubted or len(days) == 1:
+        return {}
+    addresses = {day: table.file(DAY_FILE) for day, table in days.items()}
+    work = partial(_check_days, run.settings, addresses, trusted)
+    return Cluster(run.settings).map("Check new days", work, [doubted])[0]
+
+
+def _check_days(
+    settings: Settings, addresses: dict[int, str], trusted: set[int], doubted: set[int]
+) -> dict[int, str]:
+    @cache
+    def listed() -> Array:
+        return keys_of(read_tracks(settings.input.tracks, settings.input)["track_id"].to_pylist())
+
+    check = DayCheck(
+        settings,
+        lambda day: read_some_listeners(addresses[day]),
+        listed if settings.input.tracks else None,
+    )
+    return check.bad_days(trusted, doubted)
+
+
+def _rejections(run: Run, registry: Registry, newest: int) -> list[str]:
+    """Compare the files that hold the newest day with the others, or else with last night's."""
+    source, counts = run.record(IngestRecord), {True: [0, 0], False: [0, 0]}
+    for key in source.cache_keys:
+        facts = run.store.get(FileFacts, key).facts
+        if facts.source not in source.excused:
+            tally = counts[newest in facts.days or (bool(facts.rejected) and not facts.days)]
+            tally[0] += sum(facts.rejected.values())
+            tally[1] += facts.rows
+    (rejected, rows), (rejected_before, rows_before) = counts[True], counts[False]
+    if not rejected:
+        return []
+    earlier = (v for v in registry.versions() if "as_of" in v.tags and v.as_of < run.as_of)
+    usual = rejected_before / rows_before if rows_before else next(earlier).rejected_share
+    if rejected / rows <= usual + run.settings.promote.max_rejected_rise:
+        return []
+    return [
+        f"{rejected / rows:.1%} of the newest files' rows were rejected, against a usual "
+        f"{usual:.1%}. `seqrec preview` shows why; mend them and run again"
+    ]
