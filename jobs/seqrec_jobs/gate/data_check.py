@@ -5,17 +5,18 @@ model: that raises the alarm, and leaves a version that a person can look at and
 """
 
 import logging
+from datetime import timedelta
 from functools import cache, partial
 
 from seqrec_jobs.config.settings import Settings
 from seqrec_jobs.gate.calendar import early_end, quiet_day, too_few
-from seqrec_jobs.gate.changes import ChangesSince, Days, is_later
+from seqrec_jobs.gate.changes import ChangesSince, Days, is_later, listening_end
 from seqrec_jobs.gate.days import DayCheck
-from seqrec_jobs.gate.window import Changes, DayChange, shrinkage
+from seqrec_jobs.gate.window import REMEDY, Changes, DayChange, shrinkage
 from seqrec_jobs.reading.tracks import read_tracks
 from seqrec_jobs.registry.client import Registry, Version
 from seqrec_jobs.spark.cluster import Cluster
-from seqrec_jobs.storage.days import day_number, day_of
+from seqrec_jobs.storage.days import day_number, day_of, time_of
 from seqrec_jobs.storage.facts import FileFacts
 from seqrec_jobs.storage.pieces import DAY_FILE, read_some_listeners
 from seqrec_jobs.storage.records import DataCheck, IngestRecord
@@ -29,14 +30,37 @@ TRUSTED_NEW_SHARE = 0.1
 
 
 def check_data(run: Run, registry: Registry, days: Days, since: ChangesSince) -> DataCheck:
-    champion, newest = registry.incumbent(), max(days)
-    if champion and is_later(run, champion):
-        champion = registry.champion_before(run.as_of)
-    if champion is None:  # any model is better than none, so this only warns
-        for day, fault in _bad_days(run, days, set(days) - {newest}).items():
-            log.warning("%s is unusual: %s. Check it with `seqrec preview`.", day_of(day), fault)
-        return DataCheck()
+    champion, behind = registry.incumbent(), []
+    if champion and is_later(run, champion):  # a past date is held against the champion of then
+        champion, behind = registry.champion_before(run.as_of), _behind(run, champion)
+    check = _against(run, registry, champion, days, since) if champion else _first(run, days)
+    check = check.model_copy(update={"differences": behind + check.differences})
+    for finding in (*check.faults, *check.differences):
+        log.warning("Data check: %s.", finding)
+    for note in left_out_notes(check):
+        log.warning("%s", note)
+    return check
 
+
+def _behind(run: Run, champion: Version) -> list[str]:
+    """An early date is no fault, unless it is early because the newest logs are missing."""
+    newest = time_of(run.record(IngestRecord).newest or 0).date()
+    last = listening_end(run.store, champion) - timedelta(days=1)
+    cause = f"the input ends on {newest}, but the champion has learnt up to {last}. {REMEDY}"
+    return [cause] if newest < last else []
+
+
+def _first(run: Run, days: Days) -> DataCheck:
+    """Any model is better than none, so this only warns."""
+    for day, fault in _bad_days(run, days, set(days) - {max(days)}).items():
+        log.warning("%s is unusual: %s. Check it with `seqrec preview`.", day_of(day), fault)
+    return DataCheck()
+
+
+def _against(
+    run: Run, registry: Registry, champion: Version, days: Days, since: ChangesSince
+) -> DataCheck:
+    newest = max(days)
     changes = since(champion.dataset) or _assumed_changes(champion, days)
     shrunken = shrinkage(changes, days, run.settings.promote)
     trusted = {d for d, c in changes.items() if c.now and c.new <= TRUSTED_NEW_SHARE * c.now}
@@ -59,17 +83,12 @@ def check_data(run: Run, registry: Registry, days: Days, since: ChangesSince) ->
         differences.append(early_end(plays, run.days.stop) or thin)
     if advances:
         faults += _rejections(run, registry, newest)
-    check = DataCheck(
+    return DataCheck(
         faults=faults,
         differences=list(filter(None, differences)),
         left_out={day_of(day): fault for day, fault in bad.items()},
         nothing_new=advances and not new,
     )
-    for finding in (*check.faults, *check.differences):
-        log.warning("Data check: %s.", finding)
-    for note in left_out_notes(check):
-        log.warning("%s", note)
-    return check
 
 
 def left_out_notes(check: DataCheck) -> list[str]:

@@ -30,14 +30,13 @@ def set_champion_by_hand(registry: Registry, version: Version) -> None:
 
 def reconcile(registry: Registry) -> None:
     """If someone has moved the alias in MLflow, finish what `seqrec promote` would have done."""
+    if _noted(registry) == [registry.aliases().get(CHAMPION)]:
+        return
     with registry.lock("aliases"):
         champion = registry.find(CHAMPION)
         if champion is None or "as_of" not in champion.tags:
             return
-        noted = [int(number) for number in registry.model().tags.get(LAST_SET, "").split()]
-        if noted == [champion.number]:
-            return
-        last = noted or [_last_set_by_format_1(registry, champion)]
+        last = _noted(registry) or [_last_set_by_format_1(registry, champion)]
         if champion.number in last:
             _set_previous(registry, champion)
             _note(registry, champion)
@@ -95,6 +94,11 @@ def _set_previous(registry: Registry, champion: Version) -> None:
 def _note(registry: Registry, *versions: Version) -> None:
     numbers = " ".join(str(version.number) for version in versions)
     registry.client.set_registered_model_tag(registry.name, LAST_SET, numbers)
+
+
+def _noted(registry: Registry) -> list[int]:
+    model = registry.model()
+    return [int(number) for number in model.tags.get(LAST_SET, "").split()] if model else []
 
 
 def _last_set_by_format_1(registry: Registry, champion: Version) -> int:

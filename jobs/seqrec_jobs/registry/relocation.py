@@ -36,7 +36,8 @@ def relocate(client: MlflowClient, experiment: Experiment, config: Config) -> Pa
     place = local_path(experiment.artifact_location)
     was = Path(tags[HOME]) if HOME in tags else _first_home(place, home)
     own_store = uri.startswith("sqlite") and inside(uri.partition(":///")[2], home)
-    changes = {} if HOME in tags else {HOME: str(was)}
+    tied = own_store or (place and place.is_relative_to(was))  # else any home may use the store
+    changes = {HOME: str(was)} if tied and HOME not in tags else {}
     if was.resolve() != home.resolve():
         here = home / place.relative_to(was) if place and place.is_relative_to(was) else None
         if not own_store and place and here and (place.exists() or not here.exists()):
@@ -44,7 +45,7 @@ def relocate(client: MlflowClient, experiment: Experiment, config: Config) -> Pa
         if here:
             log.info("This home was at %s; its models are now read from %s", was, here)
             _rewrite(uri, experiment.artifact_location, here.as_uri())
-        if here or own_store:
+        if tied:
             changes = ({ORIGINAL: str(was)} if _is_home(was) else {}) | {HOME: str(home)}
     for name, value in changes.items():
         client.set_experiment_tag(experiment.experiment_id, name, value)

@@ -126,9 +126,13 @@ def require_sound(config: Config, found: Input, as_of: date | None) -> dict[str,
         [example for file in facts for example in file.examples][:5],
         settings,
     )
+    forgotten, notes = Forgotten.of(config), {}
     for source, fault in excused.items():
-        log.warning("Going on despite %s, which is still to be mended: %s", source.address, fault)
-    return {source.address: fault for source, fault in excused.items()}
+        theirs = forgotten.mentioned([f"{source.address} {fault}"])[0]
+        address, fault = ("", "a forgotten listener's file") if theirs else (source.address, fault)
+        log.warning("Still to be mended: %s: %s", address, fault)
+        notes[address] = fault
+    return notes
 
 
 def day_after_listening(config: Config, cluster: Cluster | None) -> date:

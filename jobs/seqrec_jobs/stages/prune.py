@@ -9,6 +9,7 @@ from seqrec_jobs.config.loading import Config
 from seqrec_jobs.config.schedule import KEEP_VERSIONS
 from seqrec_jobs.registry.champion import reconcile
 from seqrec_jobs.registry.client import FORMAT, Registry, Version
+from seqrec_jobs.registry.failures import explained
 from seqrec_jobs.registry.lineage import LINEAGE
 from seqrec_jobs.registry.relocation import local_path
 from seqrec_jobs.storage import files
@@ -44,7 +45,8 @@ def prune_nightly(config: Config) -> Pruned:
     if keep == 0 or not Registry.exists(config):
         return NOTHING
     try:
-        return prune(config, keep or KEEP_VERSIONS, nightly=True, spare_inherited=keep is None)
+        with explained(config):
+            return prune(config, keep or KEEP_VERSIONS, nightly=True, spare_inherited=keep is None)
     except (SeqrecError, OSError) as error:
         log.warning("Not pruned this time: %s", error)
         return NOTHING
