@@ -58,6 +58,10 @@ def test_a_rerun_of_the_first_date_on_one_day_is_held_against_the_first_model(
     service = Service(trained[0].parent, logs).copy(tmp_path / "service")
     check = checked(service, 9, f"input.path={service.file(8)}")
     assert "8 days, and the input has 1" in check.differences[0]
+    check = checked(service, 2, f"input.path={service.file(1)}")
+    assert (
+        "ends on 2024-03-01, but the champion has learnt up to 2024-03-08" in check.differences[0]
+    )
 
 
 def test_findings_on_the_nights_data(service, tmp_path):
