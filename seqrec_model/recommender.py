@@ -8,12 +8,15 @@ from typing import Any, Unpack
 import numpy as np
 
 from seqrec_model.blend.evidence import NO_HISTORY, History
+from seqrec_model.blend.steering import USUAL, steering
 from seqrec_model.data import blocklist
 from seqrec_model.data.catalogue import GENRES
 from seqrec_model.data.ids import clean_id
 from seqrec_model.data.vocabulary import UNKNOWN
 from seqrec_model.errors import RequestError
-from seqrec_model.inference.bundle import NOTHING, Bundle, ProfileLookup, Ranking
+from seqrec_model.inference.bundle import Bundle, ProfileLookup
+from seqrec_model.inference.query import NOTHING, Query
+from seqrec_model.inference.ranking import Ranking, next_track
 from seqrec_model.inference.requests import Decoding, Profile, Request, checked
 from seqrec_model.inference.session import Answer, Filters, PlayLike, Session
 from seqrec_model.runtime.arrays import Array
@@ -47,7 +50,7 @@ class Recommender:
             history = self.model.history(dict(checked(Profile, profile)))
         elif user_id is not None:
             history = self._history(clean_id(user_id))
-        return Session.start(self.model, history, self.offered)
+        return Session(self.model, self.offered, Query(history=history))
 
     def answer(self, request: Mapping[str, Any]) -> Answer:
         """Answer a request as the command line and the server take it."""
@@ -98,21 +101,17 @@ class Recommender:
         )
 
     def similar(self, track: str, k: int = 20) -> Answer:
-        """Return the tracks with the closest embeddings; the score is (1 + cosine) / 2."""
+        """Return the tracks with the closest vectors; the score is (1 + cosine) / 2."""
         model, session, k = self.model, self.session(), checked(Decoding, {"k": k}).k
         session.play(track)
-        if session.query.hidden is None:
-            answer = session.describe(Ranking(NOTHING, np.empty(0)))
-            return Answer(tracks=answer["tracks"], unknown_tracks=[track], personalized=False)
-        own, table = model.rows[session.query.tracks], model.network.embedding.weight.numpy()
-        lengths = np.sqrt(np.einsum("ij,ij->i", table, table) + 1e-12)
-        cosines = table @ table[own[0]] / (lengths * lengths[own[0]])
-        cosines[own] = cosines[~self.offered()[model.network_tracks]] = -np.inf
+        if not len(own := session.query.tracks):
+            return session.describe(Ranking(NOTHING, np.empty(0)), personalized=False)
+        cosines = np.where(self.offered(), model.vectors.cosines_to(own[0]), -np.inf)
+        cosines[model.catalogue.with_other_ids(own)] = -np.inf
         k = min(k, int(np.isfinite(cosines).sum()))
         best = np.argpartition(-cosines, k)[:k]
-        best = best[np.argsort(-cosines[best], kind="stable")]
         scores = np.log(((1 + cosines[best]) / 2).clip(1e-9, 1))
-        return session.describe(Ranking(model.network_tracks[best], scores))
+        return session.describe(Ranking(best, scores).best_first(), personalized=True)
 
     def genres(self, plays: Sequence[PlayLike], level: int = 1) -> dict[str, float]:
         """Return the network's probability of each genre for the next play, likeliest first."""
@@ -121,8 +120,8 @@ class Recommender:
         model, session = self.model, self.session()
         session.play(*checked(Request, {"plays": plays}).plays)
         chances = model.network.popularity / model.network.popularity.sum()
-        if coming := model.next_track(session.query):
-            chances = np.exp(coming.log_probs(np.arange(len(chances))))
+        if len((query := session.query).tracks):
+            chances = np.exp(next_track(model, query).log_probs(np.arange(len(chances))))
         codes = model.catalogue.genres[model.network_tracks, level - 1]
         found, examples, places = np.unique(codes, return_index=True, return_inverse=True)
         names = (
@@ -130,7 +129,19 @@ class Recommender:
             .take(model.network_tracks[examples])
             .to_pylist()
         )
-        totals = np.bincount(places, chances)
+        played = model.catalogue.genres[query.tracks, level - 1]
+        same = ((found[:, None] == played) & (played != UNKNOWN)).astype(np.float32)
+        # A genre is moved by feedback as an artist is.
+        moves = steering(
+            found,
+            np.full_like(played, -2),
+            query.feedback,
+            same,
+            same,
+            np.zeros(len(found), np.int64),
+        )
+        totals = np.bincount(places, chances) * np.exp(moves @ USUAL)
+        totals = totals / totals.sum()
         if (found == UNKNOWN).all():
             raise RequestError(f"This model has no genre_{level}. Train it with --tracks.")
         return {names[i]: float(totals[i]) for i in np.argsort(-totals) if found[i] != UNKNOWN}

@@ -50,9 +50,9 @@ class ModelSettings:
 @dataclass(frozen=True)
 class FitSettings:
     epochs: int = setting(10, "Most passes over the plays before the holdout.", ge=1)
-    patience: int = setting(1, "Stop after this many epochs without a better holdout NDCG.", ge=1)
+    patience: int = setting(1, "Stop after this many epochs without a lower holdout loss.", ge=1)
     fresh_epochs: int = setting(
-        3, "Passes over the newest plays: the holdout, or a warm start's changed sessions.", ge=0
+        1, "Passes over the newest plays: the holdout, or a warm start's changed sessions.", ge=0
     )
     replay: float = setting(
         1.0, "Older plays replayed in those passes, as a multiple of the newest.", ge=0
@@ -88,8 +88,8 @@ class FitSettings:
 
 @dataclass(frozen=True)
 class BlendSettings:
-    enabled: bool = setting(True, "Rank the network's best with counts and the listener's history.")
+    enabled: bool = setting(True, "Rank the network's best with counts of what is played together.")
     network: bool = setting(True, "Off, the blend does without the network, to show its worth.")
     neighbours: int = setting(100, "Most neighbours kept per track.", ge=1, le=1000)
     profile_plays: int = setting(20_000, "Newest plays kept per listener.", ge=0, le=20_000)
-    fit_cases: int = setting(100_000, "Most holdout plays that the ranker is fitted on.", ge=1)
+    fit_cases: int = setting(250_000, "Most holdout plays that the ranker is fitted on.", ge=1)

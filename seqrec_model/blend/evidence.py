@@ -8,7 +8,7 @@ import numpy as np
 from seqrec_model.blend.names import FromHabits as Habit
 from seqrec_model.blend.names import FromHistory as Past
 from seqrec_model.blend.names import FromNeighbours as Near
-from seqrec_model.data.feedback import Feedback, is_positive
+from seqrec_model.data.feedback import is_positive
 from seqrec_model.data.neighbours import (
     AHEAD,
     COUNT_OF,
@@ -18,15 +18,15 @@ from seqrec_model.data.neighbours import (
     NEXT_LATELY,
     PREVIOUS,
 )
-from seqrec_model.runtime.arrays import Array, compiled, grouping
+from seqrec_model.runtime.arrays import Array, compiled, grouping, run_starts
 
 LOOK_BACK = 12
 """The session's newest plays, whose neighbours are gathered."""
 COUNT_FEATURES, HISTORY_FEATURES, HABIT_FEATURES = len(Near), len(Past), len(Habit)
 _COUNTED = int(Habit.recency)
 """The habits before this one are counts."""
-SLOTS = 32_768
-"""Twice the most neighbours that LOOK_BACK plays can have."""
+FAINT = 1e-5
+_PLAY_FADE = float(np.exp(-1 / 300))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,84 +43,105 @@ class History:
     """[tracks, HABIT_FEATURES]"""
     favourites: Array
     """The tracks, those most listened to of late first."""
-    deleted: Array
-    """The tracks whose last play was a delete. They are never recommended."""
+    positive: Array
+    """Per play."""
+    artists: Array
+    """The artists of `tracks`, sorted and distinct, and in `likings` a feature for each."""
+    likings: Array
+    disliked: Array
+    """The tracks whose dislike stands, oldest first. They are never recommended."""
 
     @classmethod
-    def of(cls, tracks: Array, artists: Array, plays: Array, feedback: Array, days: Array) -> Self:
-        """`artists` are those of `tracks`; `feedback` and the age in `days` are per play."""
-        lately, last = np.exp(-days / 21), np.zeros(len(tracks), np.int64)
-        last[plays] = np.arange(len(plays))
-        habits = _habits(plays, is_positive(feedback), lately, days, last, *grouping(artists + 1))
+    def of(
+        cls, played: Array, feedback: Array, days: Array, disliked: Array, artists: Array
+    ) -> Self:
+        """The first three are per play, with its age in `days`. `artists` is the catalogue's."""
+        in_order, order = grouping(played)
+        starts, plays = run_starts(in_order), np.empty(len(played), np.int32)
+        plays[order] = np.cumsum(starts) - 1
+        tracks, positive = in_order[starts].astype(np.int32), is_positive(feedback)
+        lately = np.exp(days.astype(np.float32) / -21)
+        habits, heard, likings = _habits(
+            plays, positive, lately, days, *grouping(artists[tracks] + 1)
+        )
         fondness = habits[:, Habit.positive_lately] + 0.5 * habits[:, Habit.positive_of_newest]
         favourites = tracks[np.argsort(-fondness, kind="stable")]
-        deleted = tracks[feedback[last] == Feedback.DELETE.value]
-        return cls(tracks, plays, (0.1 + lately).astype(np.float32), habits, favourites, deleted)
+        return cls(
+            tracks, plays, 0.1 + lately, habits, favourites, positive, heard, likings, disliked
+        )
 
 
-_NONE = np.empty(0, np.int32)
+_NONE, _NO_VALUES = np.empty(0, np.int32), np.empty(0, np.float32)
 NO_HISTORY = History(
     _NONE,
-    np.empty(0, np.int64),
-    np.empty(0, np.float32),
+    _NONE,
+    _NO_VALUES,
     np.empty((0, HABIT_FEATURES), np.float32),
     _NONE,
+    np.empty(0, bool),
+    _NONE,
+    _NO_VALUES,
     _NONE,
 )
 
 
 @compiled
 def _habits(
-    plays: Array,
-    positive: Array,
-    lately: Array,
-    days: Array,
-    last: Array,
-    artists: Array,
-    by_artist: Array,
-) -> Array:
-    """`artists` are sorted, with 0 for none, and `by_artist` has the track that each is of."""
-    totals, habits = (
-        np.zeros((len(last), _COUNTED)),
-        np.zeros((len(last), HABIT_FEATURES), np.float32),
-    )
-    for play, track in enumerate(plays):
+    plays: Array, positive: Array, lately: Array, days: Array, artists: Array, by_artist: Array
+) -> tuple[Array, Array, Array]:
+    """`artists` are sorted, with 0 for none, and `by_artist` has the track that each is of.
+
+    Also return the distinct artists, and the listener's liking for each.
+    """
+    habits, newness = np.zeros((len(artists), HABIT_FEATURES), np.float32), 4.0
+    for play in range(len(plays) - 1, -1, -1):
+        own = habits[plays[play]]
+        if not own[Habit.last_sign]:
+            own[Habit.recency] = 1 / np.log(days[play] + 3)
+            own[Habit.last_sign] = 1.0 if positive[play] else -1.0
         if positive[play]:
-            totals[track, Habit.positive] += 1
-            totals[track, Habit.positive_lately] += lately[play]
-            totals[track, Habit.positive_of_newest] += 4 * np.exp((play + 1 - len(plays)) / 300)
+            own[Habit.positive] += 1
+            own[Habit.positive_lately] += lately[play]
+            own[Habit.positive_of_newest] += newness
         else:
-            totals[track, Habit.negative] += 1
-            totals[track, Habit.negative_lately] += lately[play]
-    for track, play in enumerate(last):
-        for column in range(_COUNTED):
-            habits[track, column] = np.log1p(totals[track, column])
-        habits[track, Habit.recency] = 1 / np.log(days[play] + 3)
-        habits[track, Habit.last_sign] = 1.0 if positive[play] else -1.0
-    start, liking = 0, 0.0
+            own[Habit.negative] += 1
+            own[Habit.negative_lately] += lately[play]
+        newness *= _PLAY_FADE
+    distinct, likings = np.empty(len(artists), np.int32), np.empty(len(artists), np.float32)
+    start, found, of_late, ever = 0, 0, 0.0, 0.0
     for end, track in enumerate(by_artist, 1):
-        liking += totals[track, Habit.positive_lately]
+        of_late += habits[track, Habit.positive_lately]
+        ever += habits[track, Habit.positive]
         if end == len(artists) or artists[end] != artists[start]:
-            for place in range(start, end):
-                habits[by_artist[place], Habit.artist_lately] = (
-                    np.log1p(liking) if artists[start] else 0.0
+            if artists[start]:
+                for place in range(start, end):
+                    habits[by_artist[place], Habit.artist_lately] = np.log(1 + of_late)
+                distinct[found], likings[found] = (
+                    artists[start] - 1,
+                    np.log(1 + of_late + 0.1 * ever),
                 )
-            start, liking = end, 0.0
-    return habits
+                found += 1
+            start, of_late, ever = end, 0.0, 0.0
+    for own in habits:
+        for column in range(_COUNTED):
+            if own[column]:
+                own[column] = np.log(1 + np.float64(own[column]))
+    return habits, distinct[:found], likings[:found]
 
 
 @compiled
 def slot_of(table: Array, track: int) -> int:
     """Find where a track is in an open-addressed table of (track + 1, row), or would go."""
-    slot = (track * 2654435761 >> 8) & (SLOTS - 1)
+    last = len(table) - 1  # all ones
+    slot = (track * 2654435761 >> 8) & last
     while table[slot, 0] != 0 and table[slot, 0] != track + 1:
-        slot = (slot + 1) & (SLOTS - 1)
+        slot = (slot + 1) & last
     return int(slot)
 
 
 @compiled
 def from_counts(
-    tracks: Array, positive: Array, offsets: Array, neighbours: Array, counts: Array, plays: Array
+    tracks: Array, offsets: Array, neighbours: Array, counts: Array, plays: Array
 ) -> tuple[Array, Array, Array, Array]:
     """Gather the neighbours of the session's last plays.
 
@@ -130,7 +151,10 @@ def from_counts(
     recent, room = min(len(tracks), LOOK_BACK), 0
     for back in range(recent):
         room += offsets[tracks[-1 - back] + 1] - offsets[tracks[-1 - back]]
-    table, found = np.zeros((SLOTS, 2), np.int32), np.empty(room, np.int32)
+    slots = 2
+    while slots < 2 * room:
+        slots *= 2
+    table, found = np.zeros((slots, 2), np.int32), np.empty(room, np.int32)
     evidence, rows = np.zeros((room, COUNT_FEATURES), np.float32), 0
     followed = np.zeros((LOOK_BACK, 2), np.float32)
     for back in range(recent):
@@ -163,9 +187,7 @@ def from_counts(
                 if track == tracks[-back]:
                     followed[back - 1, 0], followed[back - 1, 1] = nexts * rate, near * rate
             row[Near.recent_near] += fast * near * rate
-            row[Near.near_positive if positive[-1 - back] else Near.near_negative] += (
-                slow * near * rate
-            )
+            row[Near.all_near] += slow * near * rate
             row[Near.all_near_lately] += slow * near_lately
             row[Near.near_cosine] += slow * near * rarity / np.sqrt(plays[track, 0] + 1)
             row[Near.sources] += slow / 50
@@ -183,14 +205,19 @@ def from_history(tracks: Array, known: Array, plays: Array, lately: Array) -> Ar
             weight[place] = max(weight[place], 0.85**back)
             if back < 3:
                 recent[back] = place
+    fade, floor = np.float32(0.93), np.float32(1e-6)  # the floor keeps slow subnormals away
     # How much of the session was played shortly before, and shortly after, each play.
     before, after = np.zeros(len(plays) + 1, np.float32), np.zeros(len(plays) + 1, np.float32)
     for play in range(len(plays)):
-        before[play + 1] = 0.93 * before[play] + weight[plays[play]] + 1e-6
+        before[play + 1] = fade * before[play] + weight[plays[play]] + floor
         mirror = len(plays) - 1 - play
-        after[mirror] = 0.93 * after[mirror + 1] + weight[plays[mirror]] + 1e-6
+        after[mirror] = fade * after[mirror + 1] + weight[plays[mirror]] + floor
     for play in range(len(plays)):
-        row, around = evidence[plays[play]], (before[play] + after[play + 1]) / 10
+        around = (before[play] + after[play + 1]) * np.float32(0.1)
+        row = evidence[plays[play]]
+        row[Past.around] += lately[play] * around
+        if around < FAINT:  # most of a long history
+            continue
         if play > 0 and plays[play - 1] == recent[0]:
             row[Past.after_last] += lately[play] / 4
             if play > 1 and plays[play - 2] == recent[1]:
@@ -200,7 +227,6 @@ def from_history(tracks: Array, known: Array, plays: Array, lately: Array) -> Ar
             )
         if play > 1 and (plays[play - 2] == recent[0] or plays[play - 2] == recent[1]):
             row[Past.two_after_recent] += lately[play] / 4
-        row[Past.around] += lately[play] * around
         row[Past.around_squared] += lately[play] * around * around
         row[Past.preceded] += lately[play] * before[play] * before[play] / 25
         row[Past.most_around] = max(row[Past.most_around], around)

@@ -1,205 +1,190 @@
-"""A session's pool of candidates and their features, for fitting and for answering alike."""
-
-from dataclasses import dataclass
+"""The candidates' features, for fitting and for answering alike. `names` lists them."""
 
 import numpy as np
 
-from seqrec_model.blend.evidence import (
-    COUNT_FEATURES,
-    HABIT_FEATURES,
-    HISTORY_FEATURES,
-    History,
-    from_counts,
-    from_history,
-    slot_of,
-)
-from seqrec_model.blend.names import FEATURES, Columns, FromHistory, FromNeighbours, columns_of
+from seqrec_model.blend.candidates import Candidates
+from seqrec_model.blend.evidence import LOOK_BACK, History, slot_of
+from seqrec_model.blend.names import FEATURES, columns_of
+from seqrec_model.blend.names import FromCatalogue as Listed
 from seqrec_model.blend.names import FromContext as Context
+from seqrec_model.blend.names import FromNetwork as Net
 from seqrec_model.blend.names import FromSession as Own
 from seqrec_model.data.catalogue import Catalogue
 from seqrec_model.data.counts import Counts
-from seqrec_model.data.feedback import is_positive
-from seqrec_model.data.neighbours import Neighbours
-from seqrec_model.runtime.arrays import Array, compiled, run_starts
+from seqrec_model.runtime.arrays import Array, compiled
 
-FROM_NETWORK, FROM_COUNTS, FROM_HISTORY, FAVOURITES, FROM_ARTIST, POPULAR = 60, 120, 100, 50, 20, 10
-SESSION_PLAYS = 50
-"""The session's newest plays, which features look at."""
-
-NETWORK, TRACK = columns_of("network"), columns_of("track")
-# Where the groups that kernels fill in start.
-COUNTS, HISTORY, HABITS, SESSION, CONTEXT = (
-    columns_of(group).start for group in ("neighbours", "history", "habits", "session", "context")
+NETWORK, TRACK, COUNTS, HISTORY, HABITS, SESSION, CONTEXT, ATTENTION, CATALOGUE = (
+    columns_of(group)
+    for group in [
+        "network",
+        "track",
+        "neighbours",
+        "history",
+        "habits",
+        "session",
+        "context",
+        "attention",
+        "catalogue",
+    ]
 )
-CONTEXT_FEATURES = len(Context)
+_NOT_FOLLOWED = np.zeros((LOOK_BACK, 2), np.float32)
 
 
-@dataclass(frozen=True, eq=False)
-class Pool:
-    tracks: Array
-    """Catalogue indices, sorted."""
-    features: Array
-    """[tracks, FEATURES]"""
-
-
-def candidates(
+def features_of(
+    found: Candidates,
     tracks: Array,
-    feedback: Array,
     history: History,
-    from_network: Array,
     catalogue: Catalogue,
     counts: Counts,
-    neighbours: Neighbours,
-) -> Pool:
-    """Pool the candidates for a session of known tracks, with all features but the network's."""
-    tracks, positive = tracks[-SESSION_PLAYS:], is_positive(feedback[-SESSION_PLAYS:])
-    n = neighbours
-    found, counted, table, followed = from_counts(
-        tracks, positive, n.offsets, n.tracks, n.counts, n.plays
-    )
-    recalled = from_history(tracks, history.tracks, history.plays, history.lately)
-    artist = catalogue.artists[tracks[-1]]
-    start, end = counts.artist_offsets[artist : artist + 2] if artist >= 0 else (0, 0)
-    sources = [
-        from_network,
-        tracks,
-        _best(found, counted @ _COUNT_WEIGHTS, FROM_COUNTS),
-        _best(history.tracks, recalled @ _HISTORY_WEIGHTS, FROM_HISTORY),
-        history.favourites[:FAVOURITES],
-        counts.artist_tracks[start : min(end, start + FROM_ARTIST)],
-        counts.popular[:POPULAR],
-    ]
-    pool = np.sort(np.concatenate(sources))
-    pool = pool[run_starts(pool)]
+    *,
+    is_start: bool,
+) -> Array:
+    """Return [candidates, FEATURES] for a session's `tracks`, all but the network's."""
+    pool, artists, counted = found.tracks, catalogue.artists, found.counted
     features = np.zeros((len(pool), len(FEATURES)), np.float32)
-    features[:, TRACK] = counts.features[pool]
-    _look_up(features, pool, table, counted, history.tracks, recalled, history.habits)
-    evidence = features[:, COUNTS:HABITS]
-    evidence[:] = np.log1p(50 * evidence)
-    _compare_with_session(features, pool, tracks, positive, catalogue.artists, catalogue.genres)
-    features[:, CONTEXT : CONTEXT + CONTEXT_FEATURES] = _context(
-        tracks, positive, followed, history.tracks, catalogue.artists, counts.plays
+    _copy(features, TRACK.start, pool, counts.features, False)
+    remembered = _places(pool, history.tracks)
+    _copy(features, HABITS.start, remembered, history.habits, False)
+    for columns, evidence in ((HISTORY, found.recalled), (ATTENTION, found.attended)):
+        if evidence is not None:
+            _copy(features, columns.start, remembered, evidence, True)
+    if counted is not None:
+        _copy(features, COUNTS.start, _rows(pool, counted.table), counted.evidence, True)
+    _compare_with_session(features[:, SESSION], pool, tracks, artists, catalogue.genres)
+    following = catalogue.following[tracks[-1]]
+    _list(
+        features[:, CATALOGUE],
+        pool,
+        following,
+        artists,
+        counts.plays,
+        history.artists,
+        history.likings,
     )
-    return Pool(pool, features)
-
-
-def add_network_features(pool: Pool, known: Array, log_probs: Array, closeness: Array) -> None:
-    """Fill in the columns of the candidates that the network knows.
-
-    `closeness` [known, 2] is their embeddings' cosine to the last play's and to the session's.
-    """
-    behind = log_probs - log_probs.max()
-    columns = [
-        np.ones(len(known)),
-        log_probs.clip(min=-20) + 20,
-        np.exp(behind / 2),
-        np.exp(log_probs / 4),
-    ]
-    pool.features[known, NETWORK] = np.column_stack([*columns, closeness])
-
-
-def _weights(group: type[Columns], **weights: float) -> Array:
-    vector = np.zeros(len(group), np.float32)
-    vector[[group[name] for name in weights]] = list(weights.values())
-    return vector
-
-
-# How evidence adds up to a place in the pool.
-_COUNT_WEIGHTS = _weights(
-    FromNeighbours,
-    next=3,
-    ahead=1,
-    next_lately=2,
-    earlier_ahead=1,
-    recent_near=1,
-    near_positive=1,
-    near_negative=0.5,
-    all_near_lately=1,
-    near_cosine=1,
-)
-_HISTORY_WEIGHTS = _weights(
-    FromHistory,
-    after_last=2,
-    after_last_two=2,
-    two_after_recent=1,
-    around=0.3,
-    around_squared=1,
-    preceded=1,
-    most_around=0.3,
-)
-
-
-def _best(tracks: Array, scores: Array, most: int) -> Array:
-    return tracks if len(tracks) <= most else tracks[np.argpartition(scores, -most)[-most:]]
+    followed = _NOT_FOLLOWED if counted is None else counted.followed
+    _context(
+        features[:, CONTEXT], tracks, followed, history.tracks, artists, counts.plays, is_start
+    )
+    return features
 
 
 @compiled
-def _look_up(
-    features: Array,
-    pool: Array,
-    table: Array,
-    counted: Array,
-    known: Array,
-    recalled: Array,
-    habits: Array,
-) -> None:
+def add_network_features(features: Array, known: Array, log_probs: Array, cosines: Array) -> None:
+    """Fill in the rows of the candidates that the network `known`s, from their `log_probs`.
+
+    `cosines` [candidates, 2] are to the last play's vector and to the session's.
+    """
+    best = log_probs.max()
+    for place, row in enumerate(known):
+        own, log_prob = features[row], log_probs[place]  # this group comes first
+        own[Net.known], own[Net.log_prob] = 1, max(log_prob + 20, 0)
+        own[Net.share_of_best] = np.exp((log_prob - best) / 2)
+        own[Net.prob_root] = np.exp(log_prob / 4)
+        own[Net.cosine_to_last], own[Net.cosine_to_session] = cosines[row, 0], cosines[row, 1]
+
+
+@compiled
+def _places(pool: Array, tracks: Array) -> Array:
+    """Find each of the sorted `pool` in the sorted `tracks`, or -1."""
+    places, place = np.full(len(pool), -1, np.int32), 0
     for row, track in enumerate(pool):
-        slot, place = slot_of(table, track), np.searchsorted(known, track)
-        if table[slot, 0]:
-            for column in range(COUNT_FEATURES):
-                features[row, COUNTS + column] = counted[table[slot, 1], column]
-        if place < len(known) and known[place] == track:
-            for column in range(HISTORY_FEATURES):
-                features[row, HISTORY + column] = recalled[place, column]
-            for column in range(HABIT_FEATURES):
-                features[row, HABITS + column] = habits[place, column]
+        while place < len(tracks) and tracks[place] < track:
+            place += 1
+        if place < len(tracks) and tracks[place] == track:
+            places[row] = place
+    return places
+
+
+@compiled
+def _rows(pool: Array, table: Array) -> Array:
+    rows = np.empty(len(pool), np.int32)
+    for row, track in enumerate(pool):
+        slot = slot_of(table, track)
+        rows[row] = table[slot, 1] if table[slot, 0] else -1
+    return rows
+
+
+@compiled
+def _copy(features: Array, start: int, rows: Array, values: Array, squashed: bool) -> None:
+    for row, source in enumerate(rows):
+        for column in range(values.shape[1] if source >= 0 else 0):
+            value = values[source, column]
+            if value:
+                features[row, start + column] = (
+                    np.log(np.float32(1 + 50 * value)) if squashed else value
+                )
 
 
 @compiled
 def _compare_with_session(
-    features: Array, pool: Array, tracks: Array, positive: Array, artists: Array, genres: Array
+    features: Array, pool: Array, tracks: Array, artists: Array, genres: Array
 ) -> None:
-    last, fade = len(tracks) - 1, 1.0
+    last = len(tracks) - 1
+    fades = (0.85 ** np.arange(last, -1, -1) / 4).astype(np.float32)
     for play in range(last, -1, -1):
-        played, back, liked = tracks[play], last - play, positive[play]
-        mine = features[np.searchsorted(pool, played), SESSION:]
-        if mine[Own.played] == 0:  # its newest play
-            mine[Own.played], mine[Own.is_last], mine[Own.was_negative] = 1, back == 0, not liked
-            mine[Own.recency], mine[Own.plays_since] = 1 / (back + 1), np.log1p(back)
-        else:
-            mine[Own.repeats] += 1 / (1 + mine[Own.repeats])
+        own, back = features[np.searchsorted(pool, tracks[play])], last - play
+        if own[Own.played]:
+            own[Own.repeats] += 1 / (1 + own[Own.repeats])
+        else:  # its newest play
+            own[Own.played], own[Own.is_last] = 1, back == 0
+            own[Own.recency], own[Own.plays_since] = 1 / (back + 1), np.log1p(back)
         if play > 0 and tracks[play - 1] == tracks[last]:
-            mine[Own.followed_last] += fade
-        artist, genre = artists[played], genres[played]
-        for row, track in enumerate(pool):
-            if artist >= 0 and artists[track] == artist:
-                features[
-                    row, SESSION + (Own.artist_positive if liked else Own.artist_negative)
-                ] += fade / 4
-                if back < 2:
-                    features[row, SESSION + Own.artist_of_last + back] = 1
-            for level in range(2):
-                if genre[level] >= 0 and genres[track, level] == genre[level]:
-                    column = Own.genre_1_positive + level if liked else Own.genre_negative + 0
-                    features[row, SESSION + column] += fade / 4
-        fade *= 0.85
+            own[Own.followed_last] += 4 * fades[play]
+    by, first, second = artists[tracks], genres[tracks, 0], genres[tracks, 1]
+    for row, track in enumerate(pool):
+        own, artist = features[row], artists[track]
+        own[Own.artist] = _matching(artist, by, fades)
+        own[Own.genre_1] = _matching(genres[track, 0], first, fades)
+        own[Own.genre_2] = _matching(genres[track, 1], second, fades)
+        own[Own.artist_of_last] = 0 <= artist == by[last]
+        own[Own.artist_of_second_last] = last > 0 and 0 <= artist == by[last - 1]
+
+
+@compiled
+def _matching(label: int, labels: Array, weights: Array) -> float:
+    total = 0.0
+    for place in range(len(labels) if label >= 0 else 0):
+        total += weights[place] * (labels[place] == label)
+    return total
+
+
+@compiled
+def _list(
+    features: Array,
+    pool: Array,
+    following: int,
+    artists: Array,
+    plays: Array,
+    liked: Array,
+    likings: Array,
+) -> None:
+    for row, track in enumerate(pool):
+        features[row, Listed.unplayed] = plays[track] == 0
+        features[row, Listed.next_on_album] = track == following
+        place = np.searchsorted(liked, artists[track])
+        if place < len(liked) and liked[place] == artists[track]:
+            features[row, Listed.artist_in_profile] = likings[place]
 
 
 @compiled
 def _context(
-    tracks: Array, positive: Array, followed: Array, known: Array, artists: Array, plays: Array
-) -> Array:
-    """Describe the session itself: on an album or on shuffle, familiar or new, skipping or not."""
-    context, fade, total = np.zeros(CONTEXT_FEATURES, np.float32), 1.0, 0.0
+    features: Array,
+    tracks: Array,
+    followed: Array,
+    known: Array,
+    artists: Array,
+    plays: Array,
+    is_start: bool,
+) -> None:
+    """Describe the session itself: on an album or on shuffle, familiar or new."""
+    context, fade, total = np.zeros(features.shape[1], np.float32), 1.0, 0.0
     for back in range(len(tracks)):
         play = len(tracks) - 1 - back
         track, place = tracks[play], np.searchsorted(known, tracks[play])
-        context[Context.positive_share] += fade * positive[play]
         context[Context.familiar_share] += fade * (place < len(known) and known[place] == track)
         context[Context.repeat_share] += fade * (tracks[:play] == track).any()
-        context[Context.same_artist_share] += fade * (
-            play > 0 and 0 <= artists[track] == artists[tracks[play - 1]]
-        )
+        if play > 0 and 0 <= artists[track] == artists[tracks[play - 1]]:
+            context[Context.same_artist_share] += fade
         if back < len(followed):
             context[Context.usual_next] += fade * np.sqrt(followed[back, 0])
             context[Context.usual_near] += fade * np.sqrt(followed[back, 1])
@@ -207,9 +192,11 @@ def _context(
         fade *= 0.8
     context /= total
     context[Context.last_usual_next] = np.sqrt(followed[0, 0])
-    context[Context.last_positive] = positive[-1]
     context[Context.length] = np.log(len(tracks))
     context[Context.last_track_plays] = np.log1p(plays[tracks[-1]])
     context[Context.profile_tracks] = np.log1p(len(known))
     context[Context.on_repeat] = len(tracks) > 1 and tracks[-1] == tracks[-2]
-    return context
+    context[Context.is_start] = is_start
+    for row in range(len(features)):
+        for column in range(len(context)):
+            features[row, column] = context[column]

@@ -1,7 +1,8 @@
 """The ranker's features, by name. Each group's members are its columns, in order.
 
 A ranker is stored with the names that it was fitted on. So features may be added or reordered, but
-one that a stored ranker reads must keep its name and its meaning.
+one that a stored ranker reads must keep its name and its meaning. None depends on the session's
+feedback, which acts through `steering` alone.
 """
 
 from enum import IntEnum, auto
@@ -35,6 +36,8 @@ class FromTrack(Columns):
     plays_21_days_or_none = auto()  # log(1 + n), which does not spread the rarely played
     days_since_first = auto()
     days_since_last = auto()
+    artist_tracks = auto()
+    place_in_artist = auto()  # by plays of late
 
 
 class FromNeighbours(Columns):
@@ -51,8 +54,7 @@ class FromNeighbours(Columns):
     earlier_next = auto()
     earlier_previous = auto()
     recent_near = auto()  # around all of them, fading fast
-    near_positive = auto()  # from here on, fading slowly
-    near_negative = auto()
+    all_near = auto()  # from here on, fading slowly
     all_near_lately = auto()
     near_cosine = auto()  # per play of both tracks
     sources = auto()  # how many of the plays have it as a neighbour
@@ -90,34 +92,49 @@ class FromSession(Columns):
     played = auto()
     recency = auto()
     plays_since = auto()
-    was_negative = auto()
     is_last = auto()
     repeats = auto()
     followed_last = auto()
-    artist_positive = auto()
-    artist_negative = auto()
+    artist = auto()
     artist_of_last = auto()
     artist_of_second_last = auto()
-    genre_1_positive = auto()
-    genre_2_positive = auto()
-    genre_negative = auto()
+    genre_1 = auto()
+    genre_2 = auto()
 
 
 class FromContext(Columns):
     """The session itself, the same for every candidate."""
 
-    positive_share = auto()
     familiar_share = auto()
     repeat_share = auto()
     same_artist_share = auto()
     usual_next = auto()
     usual_near = auto()
     last_usual_next = auto()
-    last_positive = auto()
     length = auto()
     last_track_plays = auto()
     profile_tracks = auto()
     on_repeat = auto()
+    is_start = auto()  # there is no session yet, so the profile's last plays stand in for one
+
+
+class FromAttention(Columns):
+    """The network's attention on the candidate's plays in the profile."""
+
+    positive = auto()
+    negative = auto()
+    newest = auto()
+    among_similar = auto()
+    after_similar = auto()
+    two_after_similar = auto()
+
+
+class FromCatalogue(Columns):
+    """The candidate's place among its artist's tracks."""
+
+    unplayed = auto()
+    next_on_album = auto()
+    artist_in_profile = auto()  # the listener's positive plays of the artist, old ones fading
 
 
 GROUPS: dict[str, type[Columns]] = {
@@ -128,8 +145,22 @@ GROUPS: dict[str, type[Columns]] = {
     "habits": FromHabits,
     "session": FromSession,
     "context": FromContext,
+    "attention": FromAttention,
+    "catalogue": FromCatalogue,
 }
 FEATURES = tuple(f"{group}.{column.name}" for group, kind in GROUPS.items() for column in kind)
+BLEND = tuple(name for name in FEATURES if not name.startswith("attention."))
+"""What the blend's ranker reads."""
+HEAD = (
+    *(
+        name
+        for name in FEATURES
+        if name.startswith(("network.", "session.", "attention.", "catalogue."))
+    ),
+    *(f"track.{name}" for name in ("plays", "artist_tracks", "place_in_artist")),
+    *(name for name in FEATURES if name.startswith("context.") and "usual" not in name),
+)
+"""What the network's own head reads, where the blend is off: no count of tracks played together."""
 
 
 def columns_of(group: str) -> slice:

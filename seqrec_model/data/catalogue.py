@@ -108,6 +108,15 @@ class Catalogue:
         ends = self.name_keys.searchsorted(self.name_keys[starts], "right")
         return np.append(tracks, self.named[spans(starts, ends - starts)])
 
+    def album_places(self) -> Array:
+        """Return each track's place on its album, from 0. So is that of a track on none."""
+        places = np.zeros(len(self), np.int32)
+        tracks = np.setdiff1d(np.flatnonzero(self.following >= 0), self.following)
+        while len(tracks := tracks[self.following[tracks] >= 0]):
+            places[self.following[tracks]] = places[tracks] + 1
+            tracks = self.following[tracks]
+        return places
+
     def _called(self, names: list[str]) -> Array:
         keys = keys_of(map(_fold, names))
         starts, ends = self.name_keys.searchsorted(keys), self.name_keys.searchsorted(keys, "right")

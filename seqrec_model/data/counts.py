@@ -1,10 +1,11 @@
 """What all listeners together have done with each track."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
 import numpy as np
 
+from seqrec_model.data.catalogue import Catalogue
 from seqrec_model.data.feedback import is_positive
 from seqrec_model.data.folders import stored_as
 from seqrec_model.runtime.arrays import Array, grouping, run_starts
@@ -30,21 +31,34 @@ class Counts:
     positive: Array
     """Positive plays, with at most MOST_PER_LISTENER of each listener's."""
     features: Array
-    """[tracks, 8] For the ranker."""
+    """[tracks, 10] For the ranker. Format 1 has the first 8."""
     popular: Array
-    """The known tracks, most positive plays first."""
+    """The played tracks, most positive plays first."""
     artist_offsets: Array
     artist_tracks: Array
-    """Each artist's tracks, the most played of late first."""
+    """Each artist's played tracks, the most played of late first."""
+    unplayed_offsets: Array = field(default_factory=lambda: np.zeros(1, np.int64))
+    unplayed_tracks: Array = field(default_factory=lambda: np.empty(0, np.int32))
+    """Each artist's available tracks that nobody has played, albums' first tracks first."""
 
     FILES: ClassVar = stored_as(
-        "plays", "positive", "features", "popular", "artist_offsets", "artist_tracks"
+        *("plays", "positive", "features", "popular", "artist_offsets", "artist_tracks"),
+        *("unplayed_offsets", "unplayed_tracks"),
     )
 
     @classmethod
-    def of(cls, totals: dict[str, Array], artists: Array) -> Self:
-        plays, positive = totals["plays"].copy(), totals["capped"].copy()
+    def of(cls, totals: dict[str, Array], catalogue: Catalogue) -> Self:
+        plays, positive, artists = (
+            totals["plays"].copy(),
+            totals["capped"].copy(),
+            catalogue.artists,
+        )
         faded = [totals[f"faded_{days}"] for days in FADE_DAYS]
+        lately = np.argsort(-(faded[1] + 0.02 * plays), kind="stable")
+        offsets, by_artist = _by_artist(lately[plays[lately] > 0], artists)
+        sizes = np.append(np.diff(offsets), 0)[artists]
+        places = sizes.copy()  # an unplayed track comes after all the others
+        places[by_artist] = np.arange(len(by_artist)) - offsets[artists[by_artist]]
         features = np.column_stack(
             [
                 np.log1p(plays),
@@ -53,16 +67,39 @@ class Counts:
                 *(np.log(count + 0.01) for count in faded),
                 np.log1p(faded[1]),
                 np.log1p(-totals["first"]),
-                np.log1p(-totals["last"]),
+                np.log1p(-totals["last"]) * (plays > 0),
+                np.log1p(sizes),
+                np.log1p(places),
             ]
         ).astype(np.float32)
         popular = np.argsort(-positive, kind="stable")
-        lately = np.argsort(-(faded[1] + 0.02 * plays), kind="stable")
-        lately = lately[(artists[lately] >= 0) & (plays[lately] > 0)]
-        codes, order = grouping(artists[lately])
-        offsets = np.searchsorted(codes, np.arange(artists.max() + 2))
-        known = popular[plays[popular] > 0].astype(np.int32)
-        return cls(plays, positive, features, known, offsets, lately[order].astype(np.int32))
+        played = popular[plays[popular] > 0].astype(np.int32)
+        unplayed = np.flatnonzero((plays == 0) & catalogue.available)
+        unplayed = unplayed[np.argsort(catalogue.album_places()[unplayed], kind="stable")]
+        return cls(
+            plays, positive, features, played, offsets, by_artist, *_by_artist(unplayed, artists)
+        )
+
+    def of_artist(self, artist: int) -> Array:
+        return _span(self.artist_tracks, self.artist_offsets, artist)
+
+    def unplayed_of(self, artist: int) -> Array:
+        return _span(self.unplayed_tracks, self.unplayed_offsets, artist)
+
+
+def _by_artist(tracks: Array, artists: Array) -> tuple[Array, Array]:
+    """Group the tracks that have an artist, keeping their order. Return offsets and tracks."""
+    tracks = tracks[artists[tracks] >= 0]
+    codes, order = grouping(artists[tracks])
+    return np.searchsorted(codes, np.arange(artists.max() + 2)), tracks[order].astype(np.int32)
+
+
+def _span(tracks: Array, offsets: Array, artist: int) -> Array:
+    return (
+        tracks[offsets[artist] : offsets[artist + 1]]
+        if 0 <= artist < len(offsets) - 1
+        else tracks[:0]
+    )
 
 
 def count_tracks(plays: dict[str, Array], tracks: int, end_ms: int) -> dict[str, Array]:

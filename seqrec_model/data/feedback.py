@@ -42,3 +42,13 @@ def classify(ms_played: Array, flags: Array, listen_seconds: float) -> Array:
 
 def is_positive(feedback: Array) -> Array:
     return feedback < Feedback.SKIP.value
+
+
+def standing_dislikes(tracks: Array, feedback: Array) -> Array:
+    """Return the disliked tracks, oldest first. Only a like or a download ends a dislike."""
+    if Feedback.DELETE.value not in feedback:
+        return tracks[:0]
+    said = np.flatnonzero((feedback != Feedback.LISTEN.value) & (feedback != Feedback.SKIP.value))
+    last = np.sort(list(dict(zip(tracks[said].tolist(), said.tolist(), strict=True)).values()))
+    standing: Array = tracks[last[feedback[last] == Feedback.DELETE.value]]
+    return standing

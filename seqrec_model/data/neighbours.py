@@ -37,6 +37,9 @@ class Neighbours:
 
     FILES: ClassVar = stored_as("offsets", "tracks", "counts", "plays")
 
+    def of(self, track: int) -> Array:
+        return self.tracks[self.offsets[track] : self.offsets[track + 1]]
+
     def to_arrow(self) -> pa.Table:
         counts = pa.LargeBinaryArray.from_buffers(
             pa.large_binary(),

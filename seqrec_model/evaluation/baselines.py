@@ -8,7 +8,8 @@ from seqrec_model.blend.names import FromHabits
 from seqrec_model.data.neighbours import AHEAD, COUNT_OF, NEXT, Neighbours
 from seqrec_model.data.sessions import Sessions
 from seqrec_model.evaluation.metrics import K
-from seqrec_model.inference.bundle import Bundle, Query
+from seqrec_model.inference.bundle import Bundle
+from seqrec_model.inference.query import Query
 from seqrec_model.runtime.arrays import Array, grouping, spans
 
 System = Callable[[Query], Array]
@@ -30,6 +31,12 @@ def baselines(model: Bundle, past: Sessions | None) -> dict[str, System]:
         counts = COUNT_OF[neighbours.counts[mine]]
         return ranked(neighbours.tracks[mine], counts[:, NEXT] + later_weight * counts[:, AHEAD])
 
+    def by_artist(query: Query) -> Array:
+        """The last play's artist: its most played tracks, and after them its unplayed ones."""
+        artist = model.catalogue.artists[query.tracks[-1]] if len(query.tracks) else -1
+        tracks = np.append(model.counts.of_artist(artist)[:K], model.counts.unplayed_of(artist)[:K])
+        return ranked(tracks, np.ones(len(tracks)))
+
     systems: dict[str, System] = {"popularity": lambda query: popular}
     if neighbours is not None:  # a model without a blend is stored without them
         systems["next_track_counts"] = lambda query: successors(query, neighbours, 0.0)
@@ -41,6 +48,8 @@ def baselines(model: Bundle, past: Sessions | None) -> dict[str, System]:
     systems["own_most_played"] = lambda query: ranked(
         query.history.tracks, query.history.habits[:, FromHabits.positive]
     )
+    if len(model.counts.artist_tracks):
+        systems["artist_most_played"] = by_artist
     return systems
 
 

@@ -11,8 +11,10 @@ from seqrec_model.data.vocabulary import UNKNOWN
 from seqrec_model.evaluation.baselines import System
 from seqrec_model.evaluation.cases import Case
 from seqrec_model.evaluation.metrics import K, rank_of, summarise
-from seqrec_model.inference.bundle import NOTHING, Bundle
+from seqrec_model.inference.bundle import Bundle
 from seqrec_model.inference.decoding import Constraints, top_k
+from seqrec_model.inference.query import NOTHING, Query
+from seqrec_model.inference.ranking import next_track
 from seqrec_model.runtime.arrays import Array
 from seqrec_model.runtime.workers import in_processes
 
@@ -20,20 +22,26 @@ HEAD_SHARE = 0.5
 """The head is the most popular tracks that together have this share of positive plays."""
 
 
+def served(model: Bundle) -> str:
+    """Name the system that answers the model's requests."""
+    return "blend" if model.blends else "network_with_head" if model.ranker else "network"
+
+
 def systems_of(model: Bundle) -> dict[str, System]:
-    """The model's ways of answering, through the same code as a request."""
+    """The model's ways of answering, through the same code as a request. The served one is last."""
 
     def answering(variant: Bundle) -> System:
-        return lambda query: top_k(variant, query, K, Constraints()).tracks
+        return lambda query: top_k(variant, query, K, Constraints(model.catalogue.available)).tracks
 
-    systems = {"network": answering(replace(model, ranker=None))}
-    if model.ranker is not None:
-        systems["blend"] = answering(model)
-    return systems
+    return {"network": answering(replace(model, ranker=None)), served(model): answering(model)}
+
+
+def without_profile(query: Query) -> Query:
+    return Query() if query.is_start else query._replace(history=NO_HISTORY)
 
 
 def anonymous(system: System) -> System:
-    return lambda query: system(query._replace(history=NO_HISTORY))
+    return lambda query: system(without_profile(query))
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,7 @@ def score(
     def outcome(case: Case) -> _Outcome:
         query, target, positive, after_skip, session = case
         known = likelihood and positive and target != UNKNOWN != model.rows[target]
-        coming = model.next_track(query) if known else None
+        coming = next_track(model, query) if known and len(query.tracks) else None
         log_prob = coming.log_probs(model.rows[[target]])[0] if coming else None
         answers = [system(query)[:K].copy() for system in systems.values()]
         heard = target in query.tracks or target in query.history.tracks
@@ -92,6 +100,7 @@ def score(
     plays = np.cumsum(model.counts.positive[popular], dtype=np.float64)
     head = np.isin(targets, popular[: 1 + np.searchsorted(plays, HEAD_SHARE * plays[-1])])
     slices = {"repeat": repeats, "new": ~repeats, "head": head, "tail": ~head}
+    slices["unplayed"] = (targets != UNKNOWN) & (model.counts.plays[targets] == 0)
     return Scores(
         ranks,
         coverage,

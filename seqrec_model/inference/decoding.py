@@ -6,15 +6,22 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from seqrec_model.data.vocabulary import UNKNOWN
-from seqrec_model.inference.bundle import Bundle, Query, Ranking
+from seqrec_model.blend.steering import USUAL
+from seqrec_model.inference.bundle import Bundle
+from seqrec_model.inference.query import Query
+from seqrec_model.inference.ranking import Ranking, by_network, next_track, rank, steering_of
 from seqrec_model.runtime.arrays import Array
 
 REPLAY_WORTH = 0.25
+"""The track just played is often played again, but it is worth less as a recommendation."""
+STEERED = 4096
+"""How far down a long ranking feedback still reorders it."""
 
 
 @dataclass
 class Constraints:
+    offered: Array
+    """Marks the catalogue's tracks that any request may get."""
     banned: set[int] = field(default_factory=set)
     among: Array | None = None
     """If given, the only tracks allowed, sorted."""
@@ -27,7 +34,15 @@ class Constraints:
 
     def take(self, track: int, artist: int) -> None:
         self.banned.add(track)
-        self.artists[artist] += 1
+        if self.max_per_artist:
+            self.artists[artist] += 1
+
+    def within(self, ranking: Ranking) -> Ranking:
+        inside, among = self.offered[ranking.tracks], self.among
+        if among is not None:
+            places = np.searchsorted(among, ranking.tracks).clip(max=len(among) - 1)
+            inside &= among[places] == ranking.tracks
+        return Ranking(ranking.tracks[inside], ranking.log_probs[inside])
 
 
 def top_k(
@@ -39,8 +54,7 @@ def top_k(
     """
     chosen: dict[int, float] = {}
     ceiling = 0.0
-    for ranking in _rankings(model, query, k + 1 + min(len(rules.banned), 200), rules.among):
-        tracks, log_probs = _discount_last_play(ranking, query)
+    for tracks, log_probs in _rankings(model, query, k + 1 + min(len(rules.banned), 200), rules):
         artists = model.catalogue.artists[tracks].tolist()
         for track, artist, log_prob in zip(
             tracks.tolist(), artists, log_probs.tolist(), strict=True
@@ -58,29 +72,33 @@ def top_k(
     return Ranking(np.array(list(chosen), np.int32), np.array(list(chosen.values())))
 
 
-def _rankings(model: Bundle, query: Query, first: int, among: Array | None) -> Iterator[Ranking]:
-    """Yield the blend's ranking, then ever longer ones by the network, then by popularity."""
-    if model.ranker is not None and len(query.tracks):
-        yield _within(model.by_blend(query), among)
-    coming = model.next_track(query)
-    if coming is not None and among is not None:
-        members = among[model.rows[among] != UNKNOWN]
-        log_probs = coming.log_probs(model.rows[members])
-        order = np.argsort(-log_probs, kind="stable")
-        yield Ranking(members[order], log_probs[order])
-    elif coming is not None:
-        yield from (model.by_network(coming, k) for k in _widths(first, len(model.network_tracks)))
-    for k in _widths(first, len(model.counts.popular)):
-        yield _within(model.by_popularity(k), among)
+def _rankings(model: Bundle, query: Query, first: int, rules: Constraints) -> Iterator[Ranking]:
+    """Yield the candidates, then ever more by the network, by popularity, and the unplayed."""
 
+    def steered(ranking: Ranking) -> Ranking:
+        tracks, log_probs = rules.within(ranking)
+        log_probs[:STEERED] += steering_of(model, query, tracks[:STEERED]) @ USUAL
+        return Ranking(tracks, log_probs).best_first()
 
-def _discount_last_play(ranking: Ranking, query: Query) -> Ranking:
-    """The track just played is often played again, but it is worth less as a recommendation."""
-    if not len(query.tracks):
-        return ranking
-    log_probs = ranking.log_probs + np.log(REPLAY_WORTH) * (ranking.tracks == query.tracks[-1])
-    order = np.argsort(-log_probs, kind="stable")
-    return Ranking(ranking.tracks[order], log_probs[order])
+    if len(query.tracks):
+        tracks, log_probs = rules.within(rank(model, query))
+        if not query.is_start:
+            log_probs[tracks == query.tracks[-1]] += np.log(REPLAY_WORTH)
+        yield Ranking(tracks, log_probs).best_first()
+        if rules.among is not None:
+            yield steered(Ranking(rules.among, by_network(model, query, rules.among)).best_first())
+        else:
+            coming = next_track(model, query)
+            for rows, log_probs in map(coming.top, _widths(first, len(model.network_tracks))):
+                yield steered(Ranking(model.network_tracks[rows], log_probs))
+    counts = model.counts
+    for k in _widths(8 * first, len(counts.popular)):
+        popular = counts.popular[:k]
+        yield steered(
+            Ranking(popular, np.log((counts.positive[popular] + 1) / model.total_popularity))
+        )
+    unplayed = np.flatnonzero(counts.plays == 0).astype(np.int32)
+    yield steered(Ranking(unplayed, np.full(len(unplayed), -np.log(model.total_popularity))))
 
 
 def _widths(first: int, most: int) -> Iterator[int]:
@@ -88,12 +106,3 @@ def _widths(first: int, most: int) -> Iterator[int]:
         yield first
         first *= 8
     yield most
-
-
-def _within(ranking: Ranking, among: Array | None) -> Ranking:
-    if among is None:
-        return ranking
-    inside = (
-        among[np.searchsorted(among, ranking.tracks).clip(max=len(among) - 1)] == ranking.tracks
-    )
-    return Ranking(ranking.tracks[inside], ranking.log_probs[inside])

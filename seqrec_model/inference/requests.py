@@ -74,6 +74,8 @@ class Decoding(_Checked):
     temperature: float = Field(default=0.0, ge=0, le=100)
     """For playlists: 0 takes the best track, and more draws further down the ranking."""
     seed: int = Field(default=0, ge=0)
+    explain: bool = False
+    """Give each track a `reason`."""
 
 
 class Request(Decoding):

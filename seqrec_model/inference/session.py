@@ -6,13 +6,14 @@ from typing import Any, NotRequired, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 
-from seqrec_model.blend.evidence import History
-from seqrec_model.data.feedback import NO_DURATION, Feedback, Flag, classify, is_positive
+from seqrec_model.data.feedback import NO_DURATION, Flag, classify, is_positive
 from seqrec_model.data.vocabulary import UNKNOWN
-from seqrec_model.inference.bundle import NOTHING, Bundle, Query, Ranking
+from seqrec_model.inference.bundle import Bundle
 from seqrec_model.inference.decoding import Constraints, top_k
+from seqrec_model.inference.query import Query, readings, resumed
+from seqrec_model.inference.ranking import Ranking
+from seqrec_model.inference.reasons import reason
 from seqrec_model.inference.requests import Decoding, Play, checked
-from seqrec_model.network.encoder import State
 from seqrec_model.runtime.arrays import Array
 
 PLAYLIST_PER_ARTIST = 3
@@ -29,13 +30,14 @@ class Track(TypedDict):
     score: float
     title: NotRequired[str]
     artist: NotRequired[str]
+    reason: NotRequired[str]
 
 
 class Answer(TypedDict):
     tracks: list[Track]
     unknown_tracks: list[str]
     personalized: bool
-    """False when no track of the session was known, and the answer is the popular tracks."""
+    """False when there was no known play to go on, and the answer is the popular tracks."""
 
 
 class Filters(TypedDict, total=False):
@@ -43,6 +45,7 @@ class Filters(TypedDict, total=False):
     genre: str | None
     max_per_artist: int | None
     repeats: bool | None
+    explain: bool
 
 
 @dataclass
@@ -50,23 +53,18 @@ class Session:
     """Get one from `Recommender.session`. It serves one listener, on one thread at a time."""
 
     model: Bundle
+    offered: Callable[[], Array]
+    """Marks the tracks that may be offered now."""
     query: Query
-    state: State | None = None
+    state: Any = None
     unknown: tuple[str, ...] = ()
-    offered: Callable[[], Array] | None = None
-
-    @classmethod
-    def start(cls, model: Bundle, history: History, offered: Callable[[], Array]) -> "Session":
-        return cls(model, Query(NOTHING, np.empty(0, np.uint8), None, history), offered=offered)
 
     def play(self, *plays: PlayLike) -> None:
         """Add plays: ids, or mappings such as `{"track_id": "t1", "skipped": True}`."""
         model, given = self.model, [checked(Play, play) for play in plays]
         tracks = model.catalogue.find([play.track_id for play in given], model.counts.plays)
         known = tracks != UNKNOWN
-        # Without the blend, a track too rare for the network tells it nothing, but can be banned.
-        of_use = known if model.ranker else known & (model.rows[tracks] != UNKNOWN)
-        strangers = (play.track_id for play, used in zip(given, of_use, strict=True) if not used)
+        strangers = (play.track_id for play, used in zip(given, known, strict=True) if not used)
         self.unknown = tuple(dict.fromkeys((*self.unknown, *strangers)))
         ms = np.array([NO_DURATION if play.ms_played is None else play.ms_played for play in given])
         flags = [sum(bit for name, bit in _FLAGS if getattr(play, name)) for play in given]
@@ -90,12 +88,23 @@ class Session:
         return self.answer(checked(Decoding, {**decoding, **filters}))
 
     def answer(self, decoding: Decoding) -> Answer:
-        rules = self._constraints(decoding)
+        model, rules, query = (
+            self.model,
+            self._constraints(decoding),
+            resumed(self.model, self.query),
+        )
         if decoding.playlist:
-            return self.describe(self._play_on(decoding, rules))
-        return self.describe(top_k(self.model, self.query, decoding.k, rules))
+            ranking, queries = self._play_on(query, decoding, rules)
+        else:
+            ranking = top_k(model, query, decoding.k, rules)
+            queries = [query] * len(ranking.tracks)
+        answer = self.describe(ranking, personalized=len(query.tracks) > 0)
+        if decoding.explain:
+            for shown, track, before in zip(answer["tracks"], ranking.tracks, queries, strict=True):
+                shown["reason"] = reason(model, before, track)
+        return answer
 
-    def describe(self, ranking: Ranking) -> Answer:
+    def describe(self, ranking: Ranking, *, personalized: bool) -> Answer:
         labels = self.model.catalogue.labels.select(["track_id", "title", "artist"])
         ids, titles, artists = labels.take(ranking.tracks).to_pydict().values()
         tracks = []
@@ -107,61 +116,59 @@ class Session:
                 tracks[-1]["title"] = title
             if artist is not None:
                 tracks[-1]["artist"] = artist
-        return Answer(tracks=tracks, unknown_tracks=list(self.unknown), personalized=self._personal)
-
-    @property
-    def _personal(self) -> bool:
-        return len(self.query.tracks) > 0 if self.model.ranker else self.query.hidden is not None
+        return Answer(tracks=tracks, unknown_tracks=list(self.unknown), personalized=personalized)
 
     def _advance(self, tracks: Array, feedback: Array) -> None:
-        before, rows = self.query, self.model.rows[tracks]
-        hidden, fed = before.hidden, rows != UNKNOWN
-        if fed.any():
-            hidden, self.state = self.model.network.advance(rows[fed], feedback[fed], self.state)
+        if not len(tracks):
+            return
+        model, before = self.model, self.query
+        embedded = model.vectors.embed(tracks)
+        states, self.state = model.network.advance(embedded, readings(feedback), self.state)
         played = np.append(before.tracks, tracks), np.append(before.feedback, feedback)
-        self.query = Query(*played, hidden, before.history)
+        self.query = Query(*played, states, before.history)
 
     def _constraints(self, decoding: Decoding) -> Constraints:
-        model, (tracks, feedback, *_) = self.model, self.query
+        catalogue, query = self.model.catalogue, self.query
         repeats = not decoding.playlist if decoding.repeats is None else decoding.repeats
-        banned = set((tracks[feedback == Feedback.DELETE.value] if repeats else tracks).tolist())
-        if not repeats:
-            banned.update(model.catalogue.with_other_ids(tracks).tolist())
-        banned.update(self.query.history.deleted.tolist())
+        banned = [query.disliked() if repeats else query.tracks, query.history.disliked]
         if decoding.exclude:
-            banned.update(model.catalogue.find_all(decoding.exclude).tolist())
-        banned = set(model.catalogue.with_other_ids(np.array(list(banned), int)).tolist())
-        if self.offered:
-            banned.update(np.flatnonzero(~self.offered()).tolist())
-        among = None if decoding.genre is None else model.catalogue.in_genre(decoding.genre)
+            banned.append(catalogue.find_all(decoding.exclude))
         usual = PLAYLIST_PER_ARTIST if decoding.playlist else 0
         return Constraints(
-            banned, among, usual if decoding.max_per_artist is None else decoding.max_per_artist
+            self.offered(),
+            set(catalogue.with_other_ids(np.concatenate(banned)).tolist()),
+            None if decoding.genre is None else catalogue.in_genre(decoding.genre),
+            usual if decoding.max_per_artist is None else decoding.max_per_artist,
         )
 
-    def _play_on(self, decoding: Decoding, rules: Constraints) -> Ranking:
-        future, rng = replace(self), np.random.default_rng(decoding.seed)
-        model, tracks, log_probs = self.model, [], []
-        seeds = model.rows[self.query.tracks[is_positive(self.query.feedback)]]
-        seeds = seeds[seeds != UNKNOWN][-10:]
-        style = model.unit_embeddings(seeds).sum(0) / max(len(seeds), 1)
+    def _play_on(
+        self, query: Query, decoding: Decoding, rules: Constraints
+    ) -> tuple[Ranking, list[Query]]:
+        """Return a playlist, and the query that each of its tracks was chosen for."""
+        model, rng = self.model, np.random.default_rng(decoding.seed)
+        future = replace(self, query=Query(history=query.history) if query.is_start else query)
+        if query.is_start:
+            future._advance(query.tracks, query.feedback)
+        seeds = query.tracks[is_positive(query.feedback)][-10:]
+        style = model.vectors.units(seeds).sum(0, keepdims=True) / np.float32(max(len(seeds), 1))
+        tracks, log_probs, queries = [], [], []
         for _ in range(decoding.k):
-            best = top_k(model, future.query, PLAYLIST_CHOICES, rules, together=False)
+            best = top_k(model, query, PLAYLIST_CHOICES, rules, together=False)
             if not len(best.tracks):
                 break
-            rows = model.rows[best.tracks]
-            closeness = np.where(rows != UNKNOWN, model.unit_embeddings(rows) @ style, 0)
-            worth = best.log_probs + SEED_PULL * closeness
+            worth = best.log_probs + SEED_PULL * model.vectors.cosines(best.tracks, style)[:, 0]
             # The largest of these is a draw with chances in proportion to exp(worth / temperature).
             pick = (worth + decoding.temperature * rng.gumbel(size=len(worth))).argmax()
-            tracks.append(int(best.tracks[pick]))
-            log_probs.append(best.log_probs[pick])
-            rules.take(tracks[-1], int(model.catalogue.artists[tracks[-1]]))
             chosen = best.tracks[pick : pick + 1]
+            tracks.append(int(chosen[0]))
+            log_probs.append(best.log_probs[pick])
+            queries.append(query)
+            rules.take(tracks[-1], int(model.catalogue.artists[tracks[-1]]))
             rules.banned.update(model.catalogue.with_other_ids(chosen).tolist())
-            if self._personal:  # with no known seed, the popular tracks it is
+            if len(query.tracks):  # with no known seed, the popular tracks it is
                 future._advance(chosen, np.zeros(1, np.uint8))
-        return Ranking(np.array(tracks, np.int32), np.array(log_probs))
+                query = future.query._replace(queued=len(tracks))
+        return Ranking(np.array(tracks, np.int32), np.array(log_probs)), queries
 
 
 _FLAGS = [(name, flag.value) for name, flag in Flag.__members__.items()]

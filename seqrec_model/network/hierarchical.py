@@ -101,7 +101,7 @@ class HierarchicalOutput(Output):
         return path_log_probs(self.tree.node_branch, last_branches, *self._arrays(), hidden)
 
     def _arrays(self) -> tuple[Array, Array]:
-        return self.weight.weight.numpy(), self.bias.weight.numpy()[:, 0]
+        return self.weight.weight.numpy(), self.bias.weight.numpy()
 
 
 def _sums(values: Tensor, offsets: Tensor) -> Tensor:

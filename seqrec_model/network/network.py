@@ -1,19 +1,22 @@
 """The network: embeddings, encoder and output over one vocabulary."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 
 from seqrec_model.data.sessions import Sessions
 from seqrec_model.data.vocabulary import Vocabulary
-from seqrec_model.network.encoder import Encoder, State
+from seqrec_model.network.encoder import Encoder
 from seqrec_model.network.flat import FlatOutput
 from seqrec_model.network.hierarchical import HierarchicalOutput
 from seqrec_model.network.output import Output
 from seqrec_model.network.repeats import NextTrack
 from seqrec_model.network.rows import RowTable
-from seqrec_model.runtime.arrays import Array
+from seqrec_model.network.stepping import LstmStepper
+from seqrec_model.runtime.arrays import Array, spans
 from seqrec_model.settings import ModelSettings
 from seqrec_model.tree.structure import Tree, first_guess
 
@@ -41,34 +44,47 @@ class Network:
 
     def move(self, device: torch.device) -> None:
         self.encoder.to(device)
+        vars(self).pop("_stepper", None)
         for table in self.tables.values():
             table.weight, table.squares = table.weight.to(device), table.squares.to(device)
 
-    @torch.inference_mode()
-    def advance(
-        self, tracks: Array, feedback: Array, state: State | None = None
-    ) -> tuple[Array, State]:
-        """Feed one session's plays, or its next ones; return the hidden state after the last."""
-        embedded = torch.from_numpy(self.embedding.weight.numpy()[tracks])
-        hidden, after = self.encoder(
-            embedded[None], torch.tensor(feedback).long()[None], None, state
-        )
-        return hidden[0, -1].numpy(), after
+    @cached_property
+    def _stepper(self) -> LstmStepper | None:
+        return LstmStepper.of(self.encoder)
+
+    def advance(self, embedded: Array, feedback: Array, state: Any = None) -> tuple[Array, Any]:
+        """Feed one session's plays [T, D], or its next ones, under B readings of their feedback.
+
+        `feedback` is [B, T]. Return the hidden states [B, D] after the last play, and the `state`
+        to go on from.
+        """
+        if self._stepper is not None:
+            return self._stepper.advance(embedded, feedback, state)
+        with torch.inference_mode():
+            inputs = torch.from_numpy(embedded).expand(len(feedback), -1, -1)
+            hidden, after = self.encoder(inputs, torch.tensor(feedback).long(), None, state)
+        return hidden[:, -1].numpy(), after
 
     def next_track(self, hidden: Array, tracks: Array, feedback: Array) -> NextTrack:
         """`hidden` is the state after these plays."""
         return NextTrack.of(self.output, self.encoder.repeats, hidden, tracks, feedback)
 
     @torch.no_grad()
-    def hidden_states(self, sessions: Sessions) -> Array:
-        """Return the state after every play, end to end."""
-        width = self.output.weight.weight.shape[1]
-        states = [np.empty((0, width), np.float32)]
-        for start in range(0, len(sessions), 256):
-            some = sessions.take(np.arange(start, min(start + 256, len(sessions))))
+    def hidden_states(self, sessions: Sessions, embeddings: Array | None = None) -> Array:
+        """Return the state after every play, end to end.
+
+        The sessions' tracks index `embeddings`, by default the network's own.
+        """
+        table = self.embedding.weight if embeddings is None else torch.from_numpy(embeddings)
+        states = np.empty((len(sessions.tracks), self.output.weight.weight.shape[1]), np.float32)
+        order = np.argsort(sessions.lengths, kind="stable")  # so that there is little padding
+        for chosen in np.split(order, range(64, len(order), 64)):
+            some = sessions.take(chosen)
             tracks, feedback, real = map(torch.from_numpy, some.padded())
-            states.append(self.encoder(self.embedding.weight[tracks], feedback)[0][real].numpy())
-        return np.concatenate(states)
+            if len(some.tracks):
+                hidden = self.encoder(table[tracks], feedback)[0][real]
+                states[spans(sessions.offsets[chosen], some.lengths)] = hidden.numpy()
+        return states
 
 
 def make_output(

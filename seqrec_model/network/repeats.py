@@ -87,7 +87,7 @@ class NextTrack:
         cls, output: Output, head: RepeatHead | None, hidden: Array, tracks: Array, feedback: Array
     ) -> "NextTrack":
         played, places = np.unique(tracks[-AGES:], return_inverse=True)
-        if head is None:
+        if head is None or not len(played):
             return cls(output, hidden, played, np.zeros(len(played)))
         odds = head(torch.from_numpy(places)[None], torch.tensor(feedback[-AGES:])[None])
         return cls(output, hidden, played, np.bincount(places, odds[0, -1].numpy()))
@@ -105,6 +105,8 @@ class NextTrack:
         return tracks[best], mixed[best]
 
     def _mixed(self, tracks: Array, drawn: Array) -> Array:
+        if not len(self.played):
+            return drawn
         places = np.searchsorted(self.played, tracks).clip(max=len(self.played) - 1)
         with np.errstate(divide="ignore"):
             copied = np.log(self.odds[places] * (self.played[places] == tracks))

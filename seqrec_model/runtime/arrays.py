@@ -15,7 +15,9 @@ def compiled(function: Function) -> Function:
     import numba
 
     fast = {"reassoc", "contract", "nsz", "arcp"}  # vectorised sums; infinities stay meaningful
-    return cast(Function, numba.njit(cache=True, nogil=True, fastmath=fast)(function))
+    return cast(
+        Function, numba.njit(cache=True, nogil=True, fastmath=fast, error_model="numpy")(function)
+    )
 
 
 def offsets_of(lengths: Array) -> Array:

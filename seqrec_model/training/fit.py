@@ -37,8 +37,8 @@ CHECK_EVERY = 200
 """Steps between looks at the loss, each of which makes the host wait for a GPU."""
 LOADERS = 6
 TARGETS_PER_THREAD = 768
-WATCHED = "holdout_ndcg_20"
-SHOWN = ("positive_loss", "negative_loss", WATCHED)
+WATCHED = "holdout_loss"
+SHOWN = ("positive_loss", "negative_loss", WATCHED, "holdout_ndcg_20")
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _fit_older(trainer: "Trainer", data: Data) -> None:
         curve |= world.broadcast_object(
             validate(trainer.network, data.fresh) if world.is_main else {}
         )
-        best = WATCHED not in curve or all(curve[WATCHED] > c[WATCHED] for c in progress.curves)
+        best = WATCHED not in curve or all(curve[WATCHED] < c[WATCHED] for c in progress.curves)
         if best:
             progress.best_epoch = len(progress.curves) + 1
         trainer.finish_pass(curve)

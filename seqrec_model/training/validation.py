@@ -1,7 +1,7 @@
-"""The figure that early stopping watches.
+"""The figures that training reports after each epoch. Early stopping watches the loss.
 
-It is NDCG, not the loss: on real logs the holdout loss is lowest after one epoch, as the network
-grows too sure of itself, while its rankings go on improving for several more.
+On real logs that is lowest after an epoch or two. Rankings go on improving for several more, but
+only as the network memorises pairs of tracks, which counts already hold.
 """
 
 import copy
@@ -14,7 +14,7 @@ from seqrec_model.network.network import Network
 from seqrec_model.training.distributed import CPU
 from seqrec_model.training.stream import Source
 
-PLAYS, CASES = 40_000, 6000
+PLAYS, CASES = 40_000, 3000
 
 
 def validate(network: Network, holdout: Source) -> dict[str, float]:

@@ -11,11 +11,10 @@ from seqrec_model.tree.structure import NO_BRANCH
 @compiled
 def _branch_costs(weight: Array, bias: Array, node: int, hidden: Array) -> tuple[float, float]:
     """Return -log P of the left branch, and of the right."""
-    total = bias[node]
+    logit, one = bias[node, 0], np.float32(1)
     for column in range(len(hidden)):
-        total += weight[node, column] * hidden[column]
-    logit = float(total)
-    likelier = np.log(1 + np.exp(-abs(logit)))  # much faster than log1p, and within 1e-16
+        logit += weight[node, column] * hidden[column]
+    likelier = np.log(one + np.exp(-abs(logit)))  # much faster than log1p, and within 1e-7
     return likelier + max(logit, 0.0), likelier + max(-logit, 0.0)
 
 

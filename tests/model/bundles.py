@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
-from seqrec_jobs.transforms.synth import World
+from seqrec_jobs.transforms.synth import ALBUM, World
+from seqrec_model.blend.names import BLEND
 from seqrec_model.data.catalogue import Catalogue
 from seqrec_model.data.counts import DAY_MS, Counts, count_tracks
 from seqrec_model.data.feedback import Flag, classify
@@ -14,16 +15,19 @@ from seqrec_model.data.neighbours import contexts, count_neighbours
 from seqrec_model.data.sessions import Sessions
 from seqrec_model.data.vocabulary import Vocabulary, keys_of
 from seqrec_model.evaluation.cases import Holdout
-from seqrec_model.inference.bundle import Bundle
+from seqrec_model.inference.bundle import About, Bundle
 from seqrec_model.network.similarity import track_vectors
 from seqrec_model.network.start import starting_network
+from seqrec_model.network.vectors import with_labels
 from seqrec_model.recommender import Recommender
 from seqrec_model.runtime.arrays import grouping, run_offsets, run_starts
 from seqrec_model.settings import ModelSettings
-from seqrec_model.training.ranker import examples_of, fit_ranker
+from seqrec_model.training.ranker import fit_ranker
 from tests.model import making
 
-DAYS, HOLDOUT_DAYS, LISTENERS = 12, 2, 200
+DAYS, HOLDOUT_DAYS, LISTENERS = 8, 1, 200
+UNPLAYED = range(20, 30)
+"""Artist 0's third album."""
 
 
 def log_of(world, flags):
@@ -31,6 +35,7 @@ def log_of(world, flags):
     days = [world.sessions(day, LISTENERS) for day in range(DAYS)]
     plays = {name: np.concatenate([day[name] for day in days]) for name in days[0]}
     order = np.lexsort((plays["start"], plays["user"]))
+    order = order[~np.isin(plays["track"][order], UNPLAYED)]
     plays = {name: column[order] for name, column in plays.items()}
     bits = sum((plays[name] * Flag[name].value for name in flags), 0 * plays["user"])
     timed = plays["ms_played"] if "skipped" in flags else np.full(len(order), -1)
@@ -57,7 +62,9 @@ def profiles_of(plays, ids, end_ms):
 
 
 @cache
-def recommender(seed=0, flags=tuple(Flag.__members__), *, labelled=True, tracks=1200):
+def recommender(
+    seed=0, flags=tuple(Flag.__members__), *, labelled=True, features=BLEND, tracks=1200
+):
     """Tracks are `t0`, `t1`... and listeners `u0`, `u1`... Do not change what this returns."""
     world = World(tracks, LISTENERS, seed)
     everything, labels, end_ms = (
@@ -76,8 +83,13 @@ def recommender(seed=0, flags=tuple(Flag.__members__), *, labelled=True, tracks=
     if not labelled:
         blank = dict.fromkeys(labels.column_names[1:], pa.nulls(tracks, pa.string()))
         labels = pa.table({"track_id": labels["track_id"]} | blank)
-    played = np.unique(plays["track"])
-    catalogue = Catalogue.of(labels.append_column("key", [keys]).take(played).sort_by("key"))
+    numbers = np.arange(tracks)
+    if labelled:
+        labels = labels.append_column("album", [numbers // ALBUM]).append_column(
+            "track_number", [numbers % ALBUM]
+        )
+    known = numbers if labelled else np.unique(plays["track"])
+    catalogue = Catalogue.of(labels.append_column("key", [keys]).take(known).sort_by("key"))
     codes = catalogue.vocabulary.index(keys)[plays["track"]]
     sessions = Sessions(run_offsets(plays["opens"]), codes, plays["feedback"])
     kept = (sessions.lengths >= 5) & (sessions.lengths <= 50)
@@ -96,20 +108,22 @@ def recommender(seed=0, flags=tuple(Flag.__members__), *, labelled=True, tracks=
 
     vocabulary = Vocabulary(catalogue.keys[totals["kept"] > 0])
     rows = vocabulary.index(catalogue.keys)
+    vectors = track_vectors(neighbours, rows, 64, seed)
+    with_labels(vectors, catalogue.artists[rows >= 0], catalogue.genres[rows >= 0])
     network = starting_network(
         ModelSettings(hidden_size=64),
         vocabulary,
         totals["kept_positive"][rows >= 0] + 1,
-        vectors=track_vectors(neighbours, rows, 64, seed),
+        vectors=vectors,
         seed=seed,
     )
-    making.train(network, sessions.take(np.flatnonzero(kept)).renumber(rows), epochs=3)
+    making.train(network, sessions.take(np.flatnonzero(kept)).renumber(rows), epochs=2, events=512)
 
-    model = Bundle(network, catalogue, Counts.of(totals, catalogue.artists), rows, neighbours)
+    model = Bundle.of(network, catalogue, Counts.of(totals, catalogue), neighbours, About())
     profiles = profiles_of(plays, ids, end_ms)
     holdout = Holdout(
         Sessions(run_offsets(newest["opens"]), keys[newest["track"]], newest["feedback"]),
         [f"u{user}" for user in newest["user"][newest["opens"]]],
     )
-    examples = examples_of(model, holdout.split(1500)[0].cases(model, profiles), seed)
-    return Recommender(replace(model, ranker=fit_ranker(examples, 0.5, seed)), profiles)
+    ranker = fit_ranker(model, holdout.split(1500)[0], profiles, features, making.EXACT)
+    return Recommender(replace(model, ranker=ranker), profiles)

@@ -82,7 +82,7 @@ def train(net, some, epochs=1, events=256, settings=EXACT, world=None):
 
 def state(net, tracks, feedback=None):
     kinds = np.array(feedback or [Feedback.LISTEN] * len(tracks), np.uint8)
-    return net.advance(np.array(tracks), kinds)[0]
+    return net.advance(net.embedding.weight.numpy()[tracks], kinds[None])[0][0]
 
 
 def next_track(net, tracks, feedback=None):

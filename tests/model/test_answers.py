@@ -1,6 +1,7 @@
 """The Python API, on a small model."""
 
 import json
+import re
 import shutil
 from collections import Counter
 from dataclasses import asdict, replace
@@ -12,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import seqrec
+from seqrec_model.blend.names import BLEND
 from seqrec_model.data.catalogue import Catalogue
 from seqrec_model.data.sessions import Sessions
 from seqrec_model.data.vocabulary import keys_of
@@ -22,20 +24,13 @@ from seqrec_model.inference import session as session_module
 from seqrec_model.network.storage import save_network
 from seqrec_model.runtime import workers
 from seqrec_model.training.ranker import examples_of, fit_ranker
+from tests.model import bundles, making
 
 IDS = st.integers(0, 1250).map("t{}".format)
 
 
 def ids(answer):
     return [track["track_id"] for track in answer["tracks"]]
-
-
-@pytest.fixture(scope="module", params=["blend", "network"])
-def either(request, recommender):
-    model = (
-        recommender.model if request.param == "blend" else replace(recommender.model, ranker=None)
-    )
-    return seqrec.Recommender(model, recommender.profiles)
 
 
 @settings(max_examples=40)
@@ -58,7 +53,7 @@ def test_any_request_gets_as_many_allowed_tracks_as_the_catalogue_has(
         row["track_id"]: row["artist"]
         for index, row in enumerate(either.model.catalogue.labels.to_pylist())
         if row["track_id"] not in banned
-        and index not in session.query.history.deleted
+        and index not in session.query.history.disliked
         and (genre is None or genre.lower() in (row["genre_1"], row["genre_2"]))
     }
     most = cap or (3 if playlist else k)
@@ -82,8 +77,7 @@ def test_playlists_are_pulled_toward_their_seeds(either, monkeypatch):
     model = either.model
 
     def closeness(seed):
-        rows = model.rows[model.known(keys_of([seed, *ids(either.playlist([seed]))]))]
-        vectors = model.unit_embeddings(rows[rows >= 0])
+        vectors = model.vectors.units(model.known(keys_of([seed, *ids(either.playlist([seed]))])))
         return (vectors[1:] @ vectors[0]).mean()
 
     seeds = [f"t{30 * artist}" for artist in range(6)]
@@ -92,16 +86,101 @@ def test_playlists_are_pulled_toward_their_seeds(either, monkeypatch):
     assert pulled > sum(map(closeness, seeds))
 
 
-def test_a_playlist_plays_a_song_once_whatever_its_ids(either):
-    old = either.model.catalogue
-    table = pa.Table.from_batches([old.labels]).append_column("key", [old.keys])
-    titles = [
-        f"{'Song' if number % 2 else 'SONG'} {number // 2}"
-        for number in (int(track[1:]) for track in table["track_id"].to_pylist())
+def with_catalogue(recommender, **columns):
+    """Give each column as a function of the track's number."""
+    old = recommender.model.catalogue
+    table = old.labels.to_pydict() | {"key": old.keys}
+    numbers = [int(track[1:]) for track in table["track_id"]]
+    table |= {name: list(map(column, numbers)) for name, column in columns.items()}
+    return seqrec.Recommender(replace(recommender.model, catalogue=Catalogue.of(pa.table(table))))
+
+
+def test_a_ban_covers_a_songs_other_ids(either):
+    twins = with_catalogue(either, title=lambda n: f"{'Song' if n % 2 else 'SONG'} {n // 2}")
+    assert len({int(track[1:]) // 2 for track in ["t2", *ids(twins.playlist(["t2"], 30))]}) == 31
+    assert "t3" in ids(twins.recommend(["t1"]))
+    profile = {"track_ids": [], "feedback": [], "age_minutes": [], "disliked": ["t2"]}
+    answers = [
+        twins.recommend(["t1"], 1000, exclude=["t2"]),
+        twins.recommend([{"track_id": "t2", "deleted": True}, "t1"], 1000),
+        twins.recommend(["t1"], 1000, profile=profile),
+        seqrec.Recommender(twins.model, blocked=lambda: ("t2",)).recommend(["t1"], 1000),
     ]
-    twins = Catalogue.of(table.set_column(1, "title", [titles]))
-    playlist = seqrec.Recommender(replace(either.model, catalogue=twins)).playlist(["t2"], 30)
-    assert len({int(track[1:]) // 2 for track in ["t2", *ids(playlist)]}) == 31
+    assert not [answer for answer in answers if {"t2", "t3"} & set(ids(answer))]
+
+
+def test_an_unavailable_track_is_a_seed_but_never_an_answer(either):
+    model = with_catalogue(either, available=lambda number: number % 2 == 0)
+    answers = [
+        model.recommend(["t1"], 1000),
+        model.recommend([]),
+        model.playlist(["t1"]),
+        model.similar("t1"),
+    ]
+    assert [len(answer["tracks"]) for answer in answers] == [600, 20, 30, 20]
+    assert {int(track[1:]) % 2 for answer in answers for track in ids(answer)} == {0}
+    assert answers[0]["personalized"]
+
+
+def test_a_dislike_outlasts_a_play_but_not_a_like(either):
+    for after, back in (({}, False), ({"skipped": True}, False), ({"liked": True}, True)):
+        plays = [{"track_id": "t1", "deleted": True}, {"track_id": "t1"} | after, "t0"]
+        kinds = [4, 1 if back else 3 * bool(after)]
+        profile = {"track_ids": ["t1"] * 2, "feedback": kinds, "age_minutes": [9, 5]}
+        for answer in (
+            either.recommend(plays, 1000),
+            either.recommend(["t0"], 1000, profile=profile),
+        ):
+            assert ("t1" in ids(answer)) == back
+
+
+def test_a_release_with_no_plays_is_offered_in_album_order_and_is_a_seed(either):
+    release = [f"t{n}" for n in bundles.UNPLAYED]
+    assert not either.model.counts.plays[either.model.known(keys_of(release))].any()
+    answer = ids(either.recommend(["t0", "t1"]))
+    offered = [track for track in answer if track in release]
+    assert offered == release[: len(offered)]
+    assert answer.index("t20") < 10
+    assert ids(either.playlist(["t20"], 3)) == release[1:4]
+    assert {track["artist"] for track in either.similar("t20", 12)["tracks"]} == {"Artist 0"}
+
+
+def test_every_known_track_has_similar_ones_even_without_labels():
+    recommender = bundles.recommender(1, (), labelled=False)
+    model = recommender.model
+    rare = model.catalogue.labels["track_id"].filter(model.rows < 0).to_pylist()
+    assert rare
+    for track in rare:
+        assert len(recommender.similar(track)["tracks"]) == 20
+        assert recommender.recommend([track])["personalized"]
+
+
+def test_a_listener_with_no_session_gets_a_home_screen_of_their_own(either):
+    chart, own, other = set(ids(either.recommend([]))), 0, 0
+    for user in (f"u{number}" for number in range(12)):
+        answer, heard = either.recommend([], user_id=user), set(either.profiles(user)["track_ids"])
+        assert answer["personalized"]
+        own, other = own + len(heard & set(ids(answer))), other + len(heard & chart)
+        assert len(either.playlist([], 5, user_id=user)["tracks"]) == 5
+    assert own > 1.5 * other
+
+
+def test_every_reason_is_true(either):
+    labels = {row["title"]: row for row in either.model.catalogue.labels.to_pylist()}
+    plays = [{"track_id": "t1", "liked": True}, {"track_id": "t60", "skipped": True}, "t2"]
+    answer, profile = either.recommend(plays, 60, user_id="u0", explain=True), either.profiles("u0")
+    assert ids(answer) == ids(either.recommend(plays, 60, user_id="u0"))
+    reasons = {track["track_id"]: track["reason"] for track in answer["tracks"]}
+    assert reasons["t3"] == "next on the album after Album 0, No. 3"
+    assert reasons["t20"] == "new from the artist of Album 0, No. 2, which you liked"
+    for track in answer["tracks"]:
+        reason, heard = track["reason"], profile["track_ids"]
+        named = labels.get("".join(re.findall(r"Album \d+, No. \d+", reason)), {})
+        assert named.get("track_id") in (None, "t1", "t2")  # never the skipped one
+        assert ("you liked" in reason) <= (named.get("track_id") == "t1")
+        assert ("artist of" in reason) <= (named.get("artist") == track["artist"])
+        assert reason.startswith("you have") <= (track["track_id"] in heard)
+    assert all(track["reason"] for track in either.playlist([], 5, explain=True)["tracks"])
 
 
 def test_sampled_playlists_follow_their_seed(either):
@@ -118,17 +197,12 @@ def test_unknown_tracks_are_named_and_skipped(either):
         clean["tracks"],
         True,
     )
-    lost, empty = either.recommend(["007"], user_id="u3"), either.recommend([], user_id="u3")
+    lost, empty = either.recommend(["007"]), either.recommend([])
     assert (lost["tracks"], lost["personalized"], len(lost["tracks"])) == (
         empty["tracks"],
         False,
         20,
     )
-
-
-def test_a_deleted_track_never_comes_back(either):
-    assert "t1" in ids(either.recommend(["t1", "t0"]))
-    assert "t1" not in ids(either.recommend([{"track_id": "t1", "deleted": True}, "t0"]))
 
 
 def test_a_track_too_rare_for_the_network_can_still_be_banned(either):
@@ -159,17 +233,6 @@ def test_a_profile_passed_in_equals_one_looked_up(recommender):
     )
     assert recommender.recommend(["t5"], user_id="u3") != recommender.recommend(["t5"])
     assert recommender.recommend(["t5"], user_id="stranger") == recommender.recommend(["t5"])
-
-
-def test_the_blend_knows_tracks_that_the_network_does_not(recommender):
-    model = recommender.model
-    rare = model.catalogue.labels["track_id"].filter(model.rows < 0).to_pylist()
-    answer = recommender.recommend(rare[:1])
-    assert (answer["personalized"], answer["unknown_tracks"], len(answer["tracks"])) == (
-        True,
-        [],
-        20,
-    )
 
 
 def test_similar_tracks_and_genres(recommender):
@@ -247,8 +310,8 @@ def test_scores_and_examples_are_the_same_in_several_processes(
     cases = list(Holdout(sessions, [f"u{n}" for n in range(40)]).cases(model, recommender.profiles))
     for alone in (1000, 5):
         monkeypatch.setattr(workers, "ALONE", alone)
-        examples = examples_of(model, cases, seed=0)
-        found.append([asdict(score(model, systems_of(model), cases)), list(map(asdict, examples))])
+        examples = examples_of(model, cases, BLEND, model.ranker, seed=0)
+        found.append([asdict(score(model, systems_of(model), cases)), list(map(tuple, examples))])
     assert len(examples) > 50
     np.testing.assert_equal(*found)
 
@@ -266,5 +329,8 @@ def test_metrics_by_hand():
     )
 
 
-def test_the_ranker_steps_aside_without_examples():
-    assert fit_ranker([], 1.0, 0) is None
+def test_the_ranker_steps_aside_with_few_examples(recommender):
+    few = Holdout(
+        Sessions(np.array([0, 3]), keys_of(["t0", "t1", "t2"]), np.zeros(3, np.uint8)), ["u3"]
+    )
+    assert fit_ranker(recommender.model, few, recommender.profiles, BLEND, making.EXACT) is None

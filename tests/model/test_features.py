@@ -4,18 +4,21 @@ from collections import defaultdict
 from math import exp, log, log1p, sqrt
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 
 from seqrec_model.blend.names import FEATURES, GROUPS
 from seqrec_model.blend.ranker import Ranker, load_ranker, save_ranker
 from seqrec_model.data import neighbours as counted
+from seqrec_model.data.catalogue import LABELS, Catalogue
 from seqrec_model.data.counts import Counts, count_tracks
 from seqrec_model.data.feedback import Feedback
 from seqrec_model.data.vocabulary import keys_of
+from seqrec_model.inference.query import resumed
+from seqrec_model.inference.ranking import find_candidates, pool_of
 
 KINDS = ("next", "previous", "ahead", "near", "next_lately", "near_lately")
-FLAGS = {1: "liked", 2: "downloaded", 3: "skipped", 4: "deleted"}
 
 
 class Situation:
@@ -27,10 +30,10 @@ class Situation:
         played, past = rng.choice(ids, rng.integers(1, 16)), rng.choice(ids, 80)
         if seed % 5 == 0:
             played[-2:] = played[-1]
-        kinds, past_kinds = (
-            rng.choice(5, len(p), p=[0.5, 0.1, 0.1, 0.2, 0.1]) for p in (played, past)
+        past_kinds, minutes = (
+            rng.choice([0, 0, 1, 3], 80),
+            np.sort(rng.integers(10**5, size=80))[::-1],
         )
-        minutes = np.sort(rng.integers(10**5, size=80))[::-1]
         session = recommender.session(
             profile={
                 "track_ids": past.tolist(),
@@ -38,15 +41,24 @@ class Situation:
                 "age_minutes": minutes.tolist(),
             }
         )
-        for track, kind in zip(played.tolist(), kinds, strict=True):
-            session.play({"track_id": track} | ({FLAGS[kind]: True} if kind else {}))
-        self.query = session.query
-        self.pool = self.model.pool(self.query)
+        if seed:
+            session.play(*({"track_id": t, "skipped": rng.random() < 0.3} for t in played.tolist()))
+        self.query = resumed(self.model, session.query)
+        self.pool = pool_of(
+            self.model, self.query, find_candidates(self.model, self.query, set(GROUPS))
+        )
         # The session's plays newest first, and the profile's oldest first.
-        self.played = self.model.known(keys_of(played.tolist())).tolist()[::-1]
-        self.positive = (kinds < Feedback.SKIP).tolist()[::-1]
+        self.played = self.query.tracks.tolist()[::-1]
         self.past = self.model.known(keys_of(past.tolist())).tolist()
         self.past_positive, self.days = past_kinds < Feedback.SKIP, minutes / 1440
+        units = self.model.vectors.units(np.array(self.played[:10]))
+        self.directions = np.stack([units[0], units.mean(0)])
+        self.past_cosines = list(map(self.cosines, self.past))
+
+    def cosines(self, track):
+        """To the last play, and to the session."""
+        vector = self.model.vectors.embed(np.array([track]))[0]
+        return self.directions @ vector / np.linalg.norm(vector)
 
     def counts(self, source, track):
         table = self.model.neighbours
@@ -64,16 +76,15 @@ def network(s, track):
     if row < 0:
         return {}
     rows = model.rows[s.pool.tracks]
-    log_prob = model.network.output.log_probs(s.query.hidden, np.array([row]))[0]
-    best = model.network.output.log_probs(s.query.hidden, rows[rows >= 0]).max()
-    own, *session = model.unit_embeddings(model.rows[[track, *s.played[:10]]])
+    log_prob = model.network.output.log_probs(s.query.states[0], np.array([row]))[0]
+    best = model.network.output.log_probs(s.query.states[0], rows[rows >= 0]).max()
     return {
         "known": 1,
         "log_prob": max(log_prob + 20, 0),
         "share_of_best": sqrt(exp(log_prob - best)),
         "prob_root": exp(log_prob) ** 0.25,
-        "cosine_to_last": own @ session[0],
-        "cosine_to_session": np.mean([own @ other for other in session]),
+        "cosine_to_last": s.cosines(track)[0],
+        "cosine_to_session": s.cosines(track)[1],
     }
 
 
@@ -96,7 +107,7 @@ def neighbours(s, track):
             for kind in ("ahead", "next", "previous"):
                 sums[f"earlier_{kind}"] += 0.6**back * share[kind]
         sums["recent_near"] += 0.6**back * share["near"]
-        sums["near_positive" if s.positive[back] else "near_negative"] += 0.9**back * share["near"]
+        sums["all_near"] += 0.9**back * share["near"]
         sums["all_near_lately"] += 0.9**back * share["near_lately"]
         sums["near_cosine"] += (
             0.9**back * count["near"] / sqrt((plays[source, 0] + 1) * (plays[track, 0] + 1))
@@ -153,21 +164,21 @@ def session(s, track):
     if track in s.played:
         back = s.played.index(track)
         found.update(played=1, recency=1 / (back + 1), plays_since=log1p(back))
-        found.update(was_negative=not s.positive[back], is_last=back == 0)
+        found.update(is_last=back == 0)
         for _ in range(s.played.count(track) - 1):
             found["repeats"] += 1 / (1 + found["repeats"])
-    for back, (other, positive) in enumerate(zip(s.played, s.positive, strict=True)):
-        fade, sign = 0.85**back, "positive" if positive else "negative"
+    for back, other in enumerate(s.played):
+        fade = 0.85**back
         found["followed_last"] += fade * (
             other == track and s.played[back + 1 : back + 2] == s.played[:1]
         )
         if s.same_artist(track, other):
-            found[f"artist_{sign}"] += fade / 4
+            found["artist"] += fade / 4
             if back < 2:
                 found[("artist_of_last", "artist_of_second_last")[back]] = 1
         for level in (0, 1):
             if 0 <= genres[track, level] == genres[other, level]:
-                found[f"genre_{level + 1}_positive" if positive else "genre_negative"] += fade / 4
+                found[f"genre_{level + 1}"] += fade / 4
     return found
 
 
@@ -185,14 +196,13 @@ def context(s, track):
 
     backs = range(len(s.played))
     return {
-        "positive_share": mean(s.positive),
         "familiar_share": mean([other in s.past for other in s.played]),
         "repeat_share": mean([s.played[back] in s.played[back + 1 :] for back in backs]),
         "same_artist_share": mean([*map(s.same_artist, s.played, s.played[1:]), False]),
         "usual_next": mean([usual(back, "next") for back in backs]),
         "usual_near": mean([usual(back, "near") for back in backs]),
         "last_usual_next": usual(0, "next"),
-        "last_positive": s.positive[0],
+        "is_start": s.query.is_start,
         "length": log(len(s.played)),
         "last_track_plays": log1p(s.model.counts.plays[s.played[0]]),
         "profile_tracks": log1p(len(set(s.past))),
@@ -200,9 +210,37 @@ def context(s, track):
     }
 
 
+def attention(s, track):
+    sums = defaultdict(float)
+    for play in (play for play, heard in enumerate(s.past) if heard == track):
+        lately = 0.1 + exp(-s.days[play] / 21)
+        around = sum(
+            0.1 * 0.8 ** (abs(play - other) - 1) * s.past_cosines[other][1]
+            for other in range(80)
+            if other != play
+        )
+        sums["positive" if s.past_positive[play] else "negative"] += lately / 10
+        sums["newest"] = max(sums["newest"], lately / 10)
+        sums["among_similar"] += lately * max(around, 0) ** 4
+        for back, name in enumerate(("after_similar", "two_after_similar")[:play], 1):
+            sums[name] += lately * exp(8 * (s.past_cosines[play - back][0] - 1)) / 4
+    return {name: log1p(50 * value) for name, value in sums.items()}
+
+
+def catalogue(s, track):
+    liked = s.past_positive & np.array([s.same_artist(track, other) for other in s.past])
+    ids = s.model.catalogue.labels["track_id"]
+    number, last = (int(ids[int(each)].as_py()[1:]) for each in (track, s.played[0]))
+    return {
+        "unplayed": s.model.counts.plays[track] == 0,
+        "next_on_album": number == last + 1 and number % 10 > 0,
+        "artist_in_profile": log1p((0.1 + np.exp(-s.days / 21))[liked].sum()),
+    }
+
+
 DEFINITIONS = {"track": track_counts} | {
     definition.__name__: definition
-    for definition in (network, neighbours, history, habits, session, context)
+    for definition in (network, neighbours, history, habits, session, context, attention, catalogue)
 }
 
 
@@ -212,7 +250,11 @@ def compared(recommender):
     ours, expected = [], []
     for situation in (Situation(recommender, seed) for seed in range(25)):
         for row, track in enumerate(situation.pool.tracks):
-            if row % 16 == 0 or track in situation.past:
+            if (
+                row % 16 == 0
+                or track in situation.past
+                or not recommender.model.counts.plays[track]
+            ):
                 values = {
                     f"{group}.{name}": value
                     for group, definition in DEFINITIONS.items()
@@ -232,11 +274,14 @@ def test_a_feature_equals_its_definition(compared, name):
 
 
 def test_a_tracks_features_by_hand():
-    """Two listeners play it 10 days, 4 days and 1 day before the end. The second play is a skip."""
-    days = np.array([10, 4, 1])
-    plays = {"user": np.array([1, 1, 2]), "code": np.zeros(3, int), "kept": np.ones(3, bool)}
-    plays |= {"start": -days * 86_400_000, "feedback": np.array([0, 3, 1], np.uint8)}
-    features = Counts.of(count_tracks(plays, 1, 0), np.array([0])).features[0]
+    """It is played 30, 4 and 1 days ago, once as a skip. Its artist's other is played today."""
+    days = np.array([30, 4, 1])
+    plays = {"user": np.array([1, 1, 2, 2, 2, 2]), "code": np.array([0, 0, 0, 1, 1, 1])}
+    plays |= {"start": -np.append(days, [0, 0, 0]) * 86_400_000, "kept": np.ones(6, bool)}
+    plays["feedback"] = np.array([0, 3, 1, 0, 0, 0], np.uint8)
+    labels = {name: ["same"] * 2 for name in ("track_id", *LABELS)}
+    tracks = Catalogue.of(pa.table(labels | {"key": [0, 1]}))
+    features = Counts.of(count_tracks(plays, 2, 0), tracks).features[0]
     assert dict(zip(GROUPS["track"].__members__, features, strict=True)) == pytest.approx(
         {
             "plays": log1p(3),
@@ -245,21 +290,23 @@ def test_a_tracks_features_by_hand():
             "plays_3_days": log(np.exp(-days / 3).sum() + 0.01),
             "plays_21_days": log(np.exp(-days / 21).sum() + 0.01),
             "plays_21_days_or_none": log1p(np.exp(-days / 21).sum()),
-            "days_since_first": log1p(10),
+            "days_since_first": log1p(30),
             "days_since_last": log1p(1),
+            "artist_tracks": log1p(2),
+            "place_in_artist": log1p(1),
         },
         rel=1e-5,
     )
 
 
 def test_a_stored_ranker_reads_its_features_by_name(recommender, tmp_path):
-    ranker, features = recommender.model.ranker, Situation(recommender, 0).pool.features
+    ranker, pool = recommender.model.ranker, Situation(recommender, 1).pool
     values = ranker.state_dict()
     for name in ("mean", "scale", "own.weight", "rivals.weight"):
         values[name] = torch.flip(values[name], [-1])
-    backwards = Ranker(ranker.features[::-1])
-    backwards.load_state_dict(values, assign=True)
-    save_ranker(backwards, tmp_path)
+    save_ranker(Ranker(ranker.features[::-1], values), tmp_path)
     np.testing.assert_allclose(
-        load_ranker(tmp_path).log_probs(features), ranker.log_probs(features), atol=1e-4
+        load_ranker(tmp_path).scores(pool.features, pool.steering),
+        ranker.scores(pool.features, pool.steering),
+        atol=1e-4,
     )

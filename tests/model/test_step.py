@@ -69,10 +69,9 @@ def test_states_do_not_depend_on_the_batch_or_on_how_plays_are_fed():
     for place in (0, 17, 299, 300):
         state = None
         for play in range(*some.offsets[place : place + 2]):
-            hidden, state = net.advance(
-                some.tracks[play : play + 1], some.feedback[play : play + 1], state
-            )
-            np.testing.assert_allclose(hidden, together[play], atol=1e-5)
+            embedded = net.embedding.weight.numpy()[some.tracks[play : play + 1]]
+            hidden, state = net.advance(embedded, some.feedback[None, play : play + 1], state)
+            np.testing.assert_allclose(hidden[0], together[play], atol=1e-5)
 
 
 @pytest.mark.parametrize("optimizer", ["adagrad", "adam", "sgd"])
@@ -119,3 +118,27 @@ def test_momentum_equals_torchs_when_every_row_is_touched():
         expected.encoder.hold_gates()
     making.train(net, some, 3, settings=settings)
     making.assert_same_weights(net, expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"hidden_size": 7, "layers": 3}, {"cell": "gru"}], ids=str
+)
+def test_advancing_under_two_readings_equals_the_encoder(settings):
+    net, rng = making.network(**settings), np.random.default_rng(0)
+    making.train(
+        net, making.random_sessions(100, 40), settings=replace(making.EXACT, learning_rate=0.05)
+    )
+    embedded, feedback = (
+        net.embedding.weight[rng.integers(40, size=80)],
+        rng.integers(5, size=(2, 80)),
+    )
+    feedback[1, :6] = feedback[0, :6]
+    expected, state = (
+        net.encoder(embedded.expand(2, -1, -1), torch.tensor(feedback))[0].detach(),
+        None,
+    )
+    for plays in (slice(0, 3), slice(3, 10), slice(10, 11), slice(11, 80)):
+        hidden, state = net.advance(
+            embedded[plays].numpy(), feedback[:, plays].astype(np.uint8), state
+        )
+        np.testing.assert_allclose(hidden, expected[:, plays.stop - 1], atol=1e-4)

@@ -18,8 +18,12 @@ from seqrec_jobs.storage.facts import TABLES
 from seqrec_jobs.storage.records import RECORDS, DatasetRecord, PromoteRecord, SessionizeRecord
 from seqrec_jobs.storage.runs import Options
 from seqrec_jobs.storage.tables import Store
+from seqrec_model.evaluation.obedience import disobedience
 from tests import homes, running
 from tests.release.make import UNFINISHED
+
+THEN_DEFAULT = ["blend.fit_cases=100000"]
+"""With today's default instead, a night is a full build."""
 
 
 @pytest.fixture
@@ -40,9 +44,16 @@ def assert_same(answers, expected):
 
 
 @pytest.mark.parametrize("version", ["1", "2"])
-def test_a_version_answers_as_it_did(home, pinned, version):
+def test_a_version_answers_as_it_did_but_heeds_feedback(home, pinned, version):
     model = seqrec.load(version, home=home)
-    assert_same(model.answer_all(pinned["requests"]), pinned["answers"][version])
+    for request, expected in zip(pinned["requests"], pinned["answers"][version], strict=True):
+        answer = model.answer(request)
+        profile = model.profiles(request.get("user_id", "")) or {"feedback": []}
+        if all(isinstance(play, str) for play in request["plays"]) and 4 not in profile["feedback"]:
+            assert_same([answer], [expected])
+        else:
+            assert len(answer["tracks"]) == len(expected["tracks"])
+    assert disobedience(model) is None
 
 
 def test_the_champion_has_the_same_similar_tracks(home, pinned):
@@ -80,7 +91,7 @@ def test_every_table_and_record_opens(home):
 
 
 def test_the_next_night_reuses_the_days_and_continues_from_the_champion(home):
-    run = run_stages(load_config(home), date(2024, 3, 9), Options(), "promote")
+    run = run_stages(load_config(home, None, THEN_DEFAULT), date(2024, 3, 9), Options(), "promote")
     assert run.record(SessionizeRecord).days_done == 1
     assert run.record(DatasetRecord).parent == 2
     assert run.record(PromoteRecord).promoted
@@ -88,7 +99,7 @@ def test_the_next_night_reuses_the_days_and_continues_from_the_champion(home):
 
 
 def test_an_unfinished_training_resumes_from_its_checkpoint(home):
-    command = running.command("train", "--home", home, *UNFINISHED)
+    command = running.command("train", "--home", home, *UNFINISHED, "--set", *THEN_DEFAULT)
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "Resuming at epoch 2" in done.stderr
 

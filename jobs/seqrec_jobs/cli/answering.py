@@ -43,6 +43,7 @@ def _session_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--exclude-file", metavar="FILE", help="a tracks file of more to leave out")
     parser.add_argument("--genre", help="only tracks of this genre, at any level")
     parser.add_argument("--max-per-artist", type=int, metavar="N", help="0 for no limit")
+    parser.add_argument("--explain", action="store_true", help="give a reason for each track")
     _output_arguments(parser)
 
 
@@ -96,7 +97,7 @@ def _request(config: Config, args: Namespace) -> dict[str, Any]:
         listed = read_tracks(args.exclude_file, config.settings.input, may_be_empty=True)
         exclude = exclude + listed["track_id"].to_pylist()
     filters = {"exclude": exclude, "genre": args.genre, "max_per_artist": args.max_per_artist}
-    return {"plays": plays, "user_id": args.user, **filters}
+    return {"plays": plays, "user_id": args.user, "explain": args.explain, **filters}
 
 
 def _recommend(config: Config, args: Namespace) -> Result:
@@ -112,7 +113,7 @@ def _recommend(config: Config, args: Namespace) -> Result:
 
 
 def _genres(config: Config, args: Namespace, request: dict[str, Any]) -> Result:
-    filters = request["exclude"], args.genre, args.max_per_artist, args.no_repeats
+    filters = request["exclude"], args.genre, args.max_per_artist, args.no_repeats, args.explain
     if args.user or args.csv or any(filters):
         raise SeqrecError("--genres goes by the session alone, without --user, --csv or filters.")
     recommender = _open(config, args)
@@ -174,7 +175,7 @@ def _shown(answer: "Answer", args: Namespace) -> Result:
         {"rank": n, **track} for n, track in enumerate(answer["tracks"], 1)
     ]
     labels = [name for name in ("artist", "title") if args.csv or any(name in t for t in tracks)]
-    header = ["rank", "track_id", *labels, "score"]
+    header = ["rank", "track_id", *labels, "score", *["reason"] * vars(args).get("explain", False)]
     rows = [header, *([track.get(name, "") for name in header] for track in tracks)]
     notes = _notes(answer)
     if not args.csv:

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from seqrec_jobs.storage.facts import REASONS, Funnel
 
 Systems = dict[str, dict[str, float]]
-SLICES = ("repeat", "new", "head", "tail", "after_skip")
+SLICES = ("repeat", "new", "head", "tail", "after_skip", "unplayed", "session_start")
 
 
 def figures_of(

@@ -6,12 +6,10 @@ carried forward.
 """
 
 import logging
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from seqrec_jobs.registry.client import Registry
 from seqrec_jobs.registry.models import open_model
@@ -28,24 +26,29 @@ from seqrec_jobs.storage.records import (
 )
 from seqrec_jobs.storage.runs import Run
 from seqrec_jobs.storage.tables import cache_key
+from seqrec_model.blend.names import BLEND, HEAD
 from seqrec_model.blend.ranker import Ranker, save_ranker
 from seqrec_model.data.sessions import Sessions
 from seqrec_model.evaluation.baselines import baselines
-from seqrec_model.evaluation.cases import Case, Holdout
-from seqrec_model.evaluation.scoring import anonymous, score, systems_of
+from seqrec_model.evaluation.cases import Holdout
+from seqrec_model.evaluation.scoring import anonymous, score, served, systems_of
 from seqrec_model.inference.bundle import Bundle, ProfileLookup
 from seqrec_model.network.storage import load_network
-from seqrec_model.training.ranker import examples_of, fit_ranker
+from seqrec_model.training.ranker import fit_ranker
 from seqrec_model.training.stream import Source
 
 log = logging.getLogger("seqrec")
+METHOD = 2
+"""Raised when the same model would get another ranker or other figures."""
 SCORED_SHARE = 0.4
 """Of a small holdout, the share that is kept from the ranker and scored."""
 KNN_PLAYS = 1_500_000
 
 
 def evaluate(run: Run) -> EvaluateRecord:
-    key = cache_key(run.record(TrainRecord).cache_key, run.settings.blend, run.settings.evaluate)
+    key = cache_key(
+        METHOD, run.record(TrainRecord).cache_key, run.settings.blend, run.settings.evaluate
+    )
     table = run.store.find(EvaluateFacts, key)
     if table is None:
         parent = run.record(DatasetRecord).parent
@@ -63,27 +66,30 @@ def _on_holdout(run: Run) -> tuple[Ranker | None, EvaluateFacts]:
     model = dataset.model(load_network(run.store.local(trained, "holdout")), "older")
     holdout, profiles = dataset.cases("holdout"), dataset.profiles("older")
     scored, rest = holdout.split(min(settings.evaluate.cases, SCORED_SHARE * len(holdout)))
-    ranker, note = None, "off"
-    if settings.blend.enabled:
-        cases = _cases(
-            "Fitting the ranker", rest.split(settings.blend.fit_cases)[0], model, profiles
+    fitted = rest.split(settings.blend.fit_cases)[0]
+    log.info("Fitting the ranker on %s plays", f"{len(fitted):,}")
+    ranker = fit_ranker(
+        model, fitted, profiles, BLEND if settings.blend.enabled else HEAD, settings.train
+    )
+    model, note = replace(model, ranker=ranker), "on"
+    systems = _score(dataset, model, profiles, scored)
+    if ranker is None:
+        note = "stepped aside: the holdout is too small to fit it"
+    elif systems[served(model)].get("ndcg_20", 0) <= systems["network"].get("ndcg_20", 0):
+        model, note = (
+            replace(model, ranker=None),
+            "stepped aside: it was no better than the network alone",
         )
-        examples = examples_of(model, cases, settings.train.seed)
-        ranker = fit_ranker(examples, settings.train.negative_weight, settings.train.seed)
-        note = "on" if ranker else "stepped aside: the holdout is too small to fit it"
-        del examples
-    systems = _score(dataset, replace(model, ranker=ranker), profiles, scored)
-    if ranker and systems["blend"].get("ndcg_20", 0) <= systems["network"].get("ndcg_20", 0):
-        ranker, note = None, "stepped aside: it was no better than the network alone"
-    return ranker, _facts(systems, ranker, note, "the holdout, before training on it")
+    note = note if settings.blend.enabled else "off"
+    return model.ranker, _facts(systems, model, note, "the holdout, before training on it")
 
 
 def _parent_on_new_plays(run: Run, parent: int) -> tuple[Ranker | None, EvaluateFacts]:
     dataset, earlier = Dataset.of(run), open_model(run.config, parent)
     model, scored = earlier.model, dataset.cases("holdout").split(run.settings.evaluate.cases)[0]
     systems = _score(dataset, model, earlier.profiles, scored)
-    note = f"carried over from version {parent}" if model.ranker else f"off, as in version {parent}"
-    return model.ranker, _facts(systems, model.ranker, note, f"version {parent} on the plays since")
+    note = f"carried over from version {parent}" if model.blends else f"off, as in version {parent}"
+    return model.ranker, _facts(systems, model, note, f"version {parent} on the plays since")
 
 
 def _score(
@@ -93,13 +99,16 @@ def _score(
     if "blend" in systems:
         systems["blend_without_profiles"] = anonymous(systems["blend"])
     systems |= baselines(model, _past_sessions(dataset, model))
-    scores = score(model, systems, _cases("Scoring", holdout, model, profiles))
+    log.info("Scoring on %s plays", f"{len(holdout):,}")
+    scores = score(model, systems, holdout.cases(model, profiles))
+    starts = score(model, systems, holdout.starts(model, profiles), likelihood=False)
     figures = {name: scores.figures(name) for name in systems}
+    for name in systems if starts.positive.any() else ():
+        figures[name]["hit_rate_20_session_start"] = starts.figures(name)["hit_rate_20"]
     if len(scores.log_probs):
         figures["network"]["log_likelihood"] = float(scores.log_probs.mean())
-    for name in ("network", "blend"):
-        if name in figures:
-            figures[name]["cases"] = int(scores.positive.sum())
+    for name in ("network", served(model)):
+        figures[name]["cases"] = int(scores.positive.sum())
     return figures
 
 
@@ -108,17 +117,9 @@ def _past_sessions(dataset: Dataset, model: Bundle) -> Sessions | None:
     return next(source.subsample(KNN_PLAYS, rng).buffers(model.catalogue.vocabulary, rng), None)
 
 
-def _cases(label: str, holdout: Holdout, model: Bundle, profiles: ProfileLookup) -> Iterable[Case]:
-    log.info("%s on %s plays", label, f"{len(holdout):,}")
-    cases: Iterable[Case] = tqdm(
-        holdout.cases(model, profiles), label, len(holdout), leave=False, disable=None
-    )
-    return cases
-
-
 def _facts(
-    systems: dict[str, dict[str, float]], ranker: Ranker | None, note: str, scored: str
+    systems: dict[str, dict[str, float]], model: Bundle, note: str, scored: str
 ) -> EvaluateFacts:
     likelihood = {k: v for k, v in systems["network"].items() if k == "log_likelihood"}
-    metrics = systems["blend" if ranker else "network"] | likelihood
+    metrics = systems[served(model)] | likelihood
     return EvaluateFacts(metrics=metrics, systems=systems, blend=note, scored=scored)

@@ -15,19 +15,24 @@ from seqrec_jobs.storage.tables import cache_key
 from seqrec_model.network.similarity import track_vectors
 from seqrec_model.network.start import starting_network
 from seqrec_model.network.storage import save_network
+from seqrec_model.network.vectors import with_labels
+
+METHOD = 2
+"""Raised when the same dataset would give other first weights."""
 
 
 def tree(run: Run) -> TreeRecord:
     record, settings, seed = run.record(DatasetRecord), run.settings.model, run.settings.train.seed
     if record.parent:
         return TreeRecord(cache_key=None)
-    key = cache_key(record.cache_key, settings, seed)
+    key = cache_key(METHOD, record.cache_key, settings, seed)
     if not run.store.find(TreeFacts, key):
         dataset = Dataset.of(run)
         vocabulary, popularity = dataset.vocabulary("older")
         indices = vocabulary.index(dataset.catalogue.keys)
         vectors = track_vectors(dataset.neighbours("older"), indices, settings.hidden_size, seed)
         genres = dataset.catalogue.genres[indices >= 0]
+        with_labels(vectors, dataset.catalogue.artists[indices >= 0], genres)
         network = starting_network(
             settings, vocabulary, popularity, vectors=vectors, genres=genres, seed=seed
         )

@@ -1,6 +1,6 @@
 """Open what the `dataset` stage wrote as the model's own types."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from seqrec_jobs.storage.runs import Run
 from seqrec_jobs.storage.schemas import TRACKS
 from seqrec_jobs.storage.tables import Table
 from seqrec_model.data.catalogue import Catalogue
-from seqrec_model.data.counts import Counts
+from seqrec_model.data.counts import TOTALS, Counts
 from seqrec_model.data.neighbours import Neighbours
 from seqrec_model.data.sessions import Sessions
 from seqrec_model.data.vocabulary import Vocabulary
@@ -54,10 +54,15 @@ class Dataset:
 
     def model(self, network: Network, period: str) -> Bundle:
         """Put a network together with the counts of the plays that it was trained on."""
-        rows, counts = network.vocabulary.index(self.keys.keys), self.counts(period)
-        settings = self.run.settings
+        settings, catalogue, totals = self.run.settings, self.catalogue, self._totals(period)
+        listed = self._tracks("listed")
+        if listed.num_columns:  # a track that only later logs name was not known in this period
+            known = listed["listed"].to_numpy() | (totals["plays"] > 0)
+            catalogue = replace(catalogue, available=catalogue.available & known)
         about = About(str(self.run.as_of), settings.blend.network, settings.feedback.listen_seconds)
-        return Bundle(network, self.catalogue, counts, rows, self.neighbours(period), about=about)
+        return Bundle.of(
+            network, catalogue, Counts.of(totals, catalogue), self.neighbours(period), about
+        )
 
     def vocabulary(self, period: str) -> tuple[Vocabulary, Array]:
         """Return the network's tracks and their popularity: positive kept plays, plus one."""
@@ -70,10 +75,7 @@ class Dataset:
         return Neighbours.from_arrow(self._parts(f"neighbours/{period}"))
 
     def counts(self, period: str) -> Counts:
-        file, prefix = files.open_parquet(self.table.file(CATALOGUE)), f"{period}."
-        columns = to_columns(file.read([n for n in file.schema.names if n.startswith(prefix)]))
-        totals = {name.removeprefix(prefix): column for name, column in columns.items()}
-        return Counts.of(totals, self.catalogue.artists)
+        return Counts.of(self._totals(period), self.catalogue)
 
     def profiles(self, period: str) -> Profiles:
         return Profiles(self.table, period)
@@ -81,7 +83,12 @@ class Dataset:
     def cases(self, name: str) -> Holdout:
         """Return the sessions of the `holdout`, or of the `sample` kept back for promotion."""
         table = pa.concat_tables(file.read() for file in self._parts(f"cases/{name}"))
-        return Holdout(Sessions.from_arrow(table), table["user_id"].to_pylist())
+        opens = table["opens"].to_numpy() if "opens" in table.column_names else None
+        return Holdout(Sessions.from_arrow(table), table["user_id"].to_pylist(), opens)
+
+    def _totals(self, period: str) -> dict[str, Array]:
+        columns = self._tracks(*(f"{period}.{name}" for name in TOTALS))
+        return to_columns(columns.rename_columns(TOTALS))
 
     def _tracks(self, *columns: str) -> pa.Table:
         """Read those of the columns that the table has."""
