@@ -22,7 +22,7 @@ class Steer(Columns):
     skipped_close = auto()  # since the last listen to anything close
     skipped_near = auto()
     run_close = auto()  # from the third such skip
-    run_near = auto()
+    run_near = auto()  # to all three of the skips that end the session
     disliked_close = auto()  # besides all that a skip does
     disliked_near = auto()
     liked_close = auto()
@@ -31,7 +31,7 @@ class Steer(Columns):
     comeback = auto()  # to what was enjoyed before the skips that end the session
 
 
-LEAST = np.array([-0.3, -0.2, -0.03, -3.0, -0.3, -3.0, -1.0, 0.7, 0.3, 0.01, 0.5], np.float32)
+LEAST = np.array([-0.3, -0.2, -0.03, -3.0, -1.5, -3.0, -1.0, 0.7, 0.3, 0.01, 0.5], np.float32)
 """Log odds per unit of each column."""
 LEARNT = np.sign(LEAST) * np.array([not name.endswith("_near") for name in Steer.__members__])
 """The sign of what the ranker may add, for each candidate. It adds nothing for nearness: then a
@@ -44,8 +44,8 @@ RUN = (2.0, 2.5)
 """The faded count of skips at which a run begins to count, and counts in full."""
 NEAR_COSINES, CLOSE_COSINES = (0.2, 0.8), (0.3, 0.6)
 """Between these, relatedness rises from 0 to 1."""
-GENRE_NEARNESS = 0.2
-"""Per level that is shared."""
+GENRE_NEARNESS = (0.0, 0.4, 0.55, 0.7)
+"""By the number of levels that are shared."""
 PROFILE_WEIGHT, MOST_DISLIKES = 0.5, 3.0
 """A dislike before this session counts less, and many count no more than a few."""
 SKIP, DELETE, LISTEN = Feedback.SKIP.value, Feedback.DELETE.value, Feedback.LISTEN.value
@@ -72,7 +72,7 @@ def relatedness(
                 artist == artists[source] if artists[source] >= 0 else _ramp(cosine, CLOSE_COSINES)
             )
             close[row, column] = same
-            near[row, column] = max(same, _ramp(cosine, NEAR_COSINES), GENRE_NEARNESS * shared)
+            near[row, column] = max(same, _ramp(cosine, NEAR_COSINES), GENRE_NEARNESS[shared])
     return close, near
 
 
@@ -115,10 +115,9 @@ def steering(
             min(skipped_close, 2),
             _ramp(skipped_close, RUN),
         )
-        own[Steer.skipped_near], own[Steer.run_near] = (
-            min(skipped_near, 1),
-            _ramp(skipped_near, RUN),
-        )
+        own[Steer.skipped_near] = min(skipped_near, 1)
+        if run >= 3:
+            own[Steer.run_near] = near[row, len(feedback) - 3 : len(feedback)].min()
         own[Steer.liked_close], own[Steer.liked_near] = min(liked_close, 2), min(liked_near, 2)
         own[Steer.elsewhere] = min(elsewhere, 2)
         own[Steer.comeback] = min(run, 3) ** 2 / 3 * max(enjoyed - shunned, 0)

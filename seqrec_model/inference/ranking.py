@@ -17,7 +17,7 @@ from seqrec_model.runtime.arrays import Array
 
 SESSION_PLAYS = 50
 """The session's newest plays, which features look at."""
-FROM_NETWORK, FROM_NETWORK_ALONE, FROM_GATES, FROM_ENJOYED = 60, 120, 20, 30
+FROM_NETWORK, FROM_NETWORK_ALONE, FROM_GATES, FROM_ENJOYED, ELSEWHERE = 60, 120, 20, 30, 60
 STEERING_PLAYS, STEERING_DISLIKES = 20, 16
 """The newest plays, and the newest dislikes before those, that steer by their vectors and genres.
 Every older dislike still steers by its artist."""
@@ -75,6 +75,8 @@ def find_candidates(model: Bundle, query: Query, groups: set[str]) -> Candidates
         given += kindred(enjoyed, model.catalogue, model.counts)
         if blends and model.neighbours is not None:
             given.append(model.neighbours.of(enjoyed)[:FROM_ENJOYED])
+    elif not heard[-1]:  # or, with nothing enjoyed, somewhere else to go
+        given.append(model.counts.popular[:ELSEWHERE])
     attends = "attention" in groups
     cosines = model.vectors.cosines(history.tracks, _directions(model, tracks)) if attends else None
     neighbours = model.neighbours if blends else None

@@ -10,18 +10,15 @@ import sys
 
 from tests.benchmarks.measuring import WORK, measured_seqrec, real_data, report
 
+ALONE = "--set", "blend.enabled=false"
 RUNS = {
-    "listens": ("listens", "--tracks", "{}/listens/tracks.parquet"),
-    "listens-network": (
-        "listens",
-        "--set",
-        "blend.enabled=false",
-        "--set",
-        "filter.long_sessions=split",
-    ),
-    "listens-two-processes": ("listens", "--set", "train.processes=2"),
+    "listens": ("listens",),
+    "xiami": ("xiami",),
     "nowplaying": ("nowplaying", "--set", "filter.min_plays=2"),
+    "listens-network": ("listens", *ALONE, "--set", "filter.long_sessions=split"),
+    "xiami-network": ("xiami", *ALONE),
 }
+SLICES = ("hit_rate_20", "hit_rate_20_new", "hit_rate_20_unplayed", "hit_rate_20_session_start")
 
 
 def refereed(home, data_set):
@@ -40,12 +37,16 @@ def main():
     for name in sys.argv[1:] or RUNS:
         (data_set, *options), home = RUNS[name], WORK / name
         shutil.rmtree(home, ignore_errors=True)
-        options = [option.format(real_data()) for option in options]
+        if (tracks := real_data() / data_set / "tracks.parquet").exists():
+            options += ["--tracks", tracks]
         run, wall, peak = measured_seqrec(
             "run", "--home", home, "--input", real_data() / data_set / "train.parquet", *options
         )
         (home / "report.json").write_text(json.dumps(run))
-        report(f"{name}, funnel", **run["funnel"])
+        report(f"{name}, seconds", **run["stage_seconds"])
+        for system, figures in run["systems"].items():
+            shown = {key.removeprefix("hit_rate_20_"): figures.get(key, 0) for key in SLICES}
+            report(f"{name}, holdout, {system}", **shown)
         report(name, **refereed(home, data_set), run_s=wall, GiB=peak)
 
 

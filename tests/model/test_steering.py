@@ -70,19 +70,20 @@ def test_dislikes_last_through_the_profile_however_many_follow(either):
     assert count([55, 56, 57, *range(600, 640)]) < count(range(600, 640))
 
 
-def test_a_genre_is_pulled_and_pushed(either):
-    """Artists 1, 11, 21 and 31 are pop. Count the one that was not played."""
+@pytest.mark.parametrize("opening", [[], ["t0", "t1"]], ids=str)
+def test_a_genre_is_pulled_and_pushed(either, opening):
+    """Artists 1, 11, 21 and 31 are of one genre."""
 
-    def pop(flag):
-        plays = ["t0", "t1", *marked(flag, 30, 330, 630)]
-        answer = either.recommend(plays, 100)
-        return by_artist(answer, 31), either.genres(plays)["pop"]
+    def pull(flag):
+        plays = [*opening, *marked(flag, 30, 330, 630)]
+        answer = either.recommend(plays, 20)
+        return sum(by_artist(answer, n) for n in (1, 11, 21, 31)), either.genres(plays)["pop"]
 
-    liked, listened, skipped, deleted = np.array(
-        [pop(flag) for flag in ("liked", "track_ms", "skipped", "deleted")]  # track_ms says nothing
-    )
-    assert (np.diff([liked, listened, skipped, deleted], axis=0) <= 0).all()
-    assert deleted[1] < skipped[1] < listened[1] / 2
+    found = np.array([pull(flag) for flag in ("liked", "track_ms", "skipped", "deleted")])
+    assert (np.diff(found, axis=0) <= 0).all()  # `track_ms` says nothing: those are listens
+    assert found[2, 1] < found[1, 1] / 2
+    assert not opening or found[2, 0] < found[1, 0]
+    assert found[3, 0] == 0
 
 
 def test_no_weights_can_reverse_a_push(recommender):
