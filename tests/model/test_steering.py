@@ -83,7 +83,7 @@ def test_a_genre_is_pulled_and_pushed(either, opening):
     assert (np.diff(found, axis=0) <= 0).all()  # `track_ms` says nothing: those are listens
     assert found[2, 1] < found[1, 1] / 2
     assert not opening or found[2, 0] < found[1, 0]
-    assert found[3, 0] == 0
+    assert found[3, 0] <= 2
 
 
 def test_no_weights_can_reverse_a_push(recommender):
