@@ -138,16 +138,14 @@ def test_input_given_as_an_override_needs_promote(judge):
     assert "input.path departs" in judge(f"input.path={service.plays}").reason
 
 
-def test_a_tracks_file_that_withdraws_half_the_catalogue_fails(service):
-    path = service.folder / "tracks.parquet"
-    tracks = pd.read_parquet(service.logs / "tracks.parquet")
-    tracks.assign(available=tracks.index % 2 == 0).to_parquet(path)
+def test_the_tracks_file_may_withdraw_the_hits_but_not_half_the_catalogue(service):
+    path, tracks = service.folder / "t.parquet", pd.read_parquet(service.logs / "tracks.parquet")
     service.deliver(10)
+    tracks.assign(available=tracks.index % 2 == 0).to_parquet(path)
     assert "the catalogue has shrunk" in service.refusal("run", "--tracks", path)
-
-    service.call("promote", 3)
-    service.deliver(11)
-    assert service.night(12, last="dataset").record(DatasetRecord).parent == 3
+    hits = service.rows(9).track_id.value_counts().index[:60]
+    tracks.assign(available=~tracks.track_id.isin(hits)).to_parquet(path)
+    assert service.call("run", "--tracks", path)["promoted"]
 
 
 @pytest.mark.slow

@@ -32,7 +32,8 @@ TRUSTED_NEW_SHARE = 0.1
 def check_data(run: Run, registry: Registry, days: Days, since: ChangesSince) -> DataCheck:
     champion, behind = registry.incumbent(), []
     if champion and is_later(run, champion):  # a past date is held against the champion of then
-        champion, behind = registry.champion_before(run.as_of), _behind(run, champion)
+        behind = _behind(run, champion)
+        champion = registry.champion_before(run.as_of)
     check = _against(run, registry, champion, days, since) if champion else _first(run, days)
     check = check.model_copy(update={"differences": behind + check.differences})
     for finding in (*check.faults, *check.differences):
