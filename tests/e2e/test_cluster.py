@@ -56,6 +56,7 @@ def test_the_dag_on_a_spark_cluster_and_two_training_nodes(tmp_path):
     assert [application["state"] for application in applications] == ["FINISHED"] * 4
     for worker in ("worker0", "worker1"):
         assert len(list((tmp_path / "spark" / worker).glob("app-*"))) == 4
+    assert list(tmp_path.glob("published/current/*.parquet"))
     sent = json.loads(traffic)[0]["stats64"]
     assert min(sent["tx"]["bytes"], sent["rx"]["bytes"]) > 1_000_000  # gradients, both ways
     assert versions(f"sqlite:///{home}/mlflow.db") == (["2024-12-11"], 1)

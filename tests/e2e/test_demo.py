@@ -13,9 +13,7 @@ from tests.running import seqrec
 def test_the_demo_runs_the_dag_to_a_champion(tmp_path):
     # What a shell or a template would change, in a path that every stage gets.
     folder = tmp_path / "it's $(x) {{ 1 }}"
-    settings = write_settings(
-        folder / "small.toml", publish={"path": "published", "playlist_length": 3}
-    )
+    settings = write_settings(folder / "small.toml")
     listens(folder / "logs", "--end=2024-12-11")
     (folder / ".demo").mkdir()
     (folder / ".demo" / MARKER).touch()
@@ -30,5 +28,4 @@ def test_the_demo_runs_the_dag_to_a_champion(tmp_path):
 
     assert versions(f"sqlite:///{folder}/.demo/mlflow.db") == (["2024-12-11"], 1)
     assert len(done["recommendations"].splitlines()) >= 10
-    assert list((folder / "published/current").glob("*.parquet"))
     assert not (tmp_path / "real").exists()

@@ -73,7 +73,7 @@ def kill_mid_write(stage, home):
 @pytest.mark.parametrize(
     "killed",
     [
-        pytest.param({"ingest", "train", "register"}, id="three-stages"),
+        pytest.param({"train", "register"}, id="two-stages"),
         pytest.param(set(MID_WRITE), id="every-stage", marks=pytest.mark.slow),
     ],
 )

@@ -6,15 +6,21 @@ import pandas as pd
 import pytest
 
 import seqrec
+from seqrec_jobs.gate.changes import changes_since
+from seqrec_jobs.gate.data_check import check_data
 from seqrec_jobs.stages.pipeline import RefusedError, run_stage
-from seqrec_jobs.storage.records import DatasetRecord, IngestRecord
+from seqrec_jobs.storage.facts import DayFacts
+from seqrec_jobs.storage.records import DatasetRecord, IngestRecord, SessionizeRecord
 from seqrec_jobs.storage.runs import Run
 from tests import changes
 from tests.homes import DAILY_PLAYS, Service, generate, march
 
 
 def checked(service, day, *overrides):
-    return service.night(day, *overrides, last="dataset").record(DatasetRecord).check
+    """Return what the `dataset` stage would find, without building the dataset."""
+    run = service.night(day, *overrides, last="sessionize")
+    days = {d: run.store.get(DayFacts, key) for d, key in run.record(SessionizeRecord).days.items()}
+    return check_data(run, service.registry, days, changes_since(run, days))
 
 
 def test_a_bad_day_fails_its_night_and_is_left_out_until_it_is_mended_or_accepted(service):
@@ -28,7 +34,10 @@ def test_a_bad_day_fails_its_night_and_is_left_out_until_it_is_mended_or_accepte
     service.deliver(11)
     report = service.call("run")
     assert (report["promoted"], report["train"]["parent_version"]) == (True, 2)
-    assert (list(report["left_out"]), report["funnel"]["left_out"]) == (["2024-03-10"], DAILY_PLAYS)
+    assert (list(report["left_out"]), report["funnel"]["plays"]) == (
+        ["2024-03-10"],
+        10 * DAILY_PLAYS,
+    )
     assert seqrec.load(home=service.home).recommend(["xt0"])["unknown_tracks"] == ["xt0"]
     assert "It leaves out 2024-03-10" in service.text("status")
 

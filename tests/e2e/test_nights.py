@@ -15,7 +15,7 @@ from seqrec_jobs.storage.runs import Options, Run
 from seqrec_jobs.storage.tables import Store
 from seqrec_model.errors import SeqrecError
 from tests import changes
-from tests.homes import march
+from tests.homes import Service, march
 
 WORSE = (
     "train.table_learning_rate=1e-9",
@@ -92,6 +92,22 @@ def test_a_rerun_with_overrides_needs_promote_and_loses_if_it_is_worse(service):
 @pytest.mark.parametrize("override", ["model.layers=1", "dataset.window_days=6"])
 def test_other_settings_that_are_as_good_go_live_with_promote(service, override):
     assert service.call("run", "--set", override, "--promote")["promoted"]
+
+
+@pytest.mark.slow
+def test_reruns_of_the_first_date_are_compared_although_no_play_is_new(logs, tmp_path):
+    service = Service.new(tmp_path / "service", logs, 8, "input.path = '{0}/plays'")
+    service.call("run")
+    assert (
+        "clearly worse"
+        in service.call(
+            "run", "--promote", "--input", service.file(8), *(f"--set={s}" for s in WORSE)
+        )["promotion"]
+    )
+    for override in ("model.cell=gru", "train.epochs=1", "model.hidden_size=32"):
+        report = service.call("run", "--set", override, "--promote")
+        assert report["promoted"], report["promotion"]
+        assert "known to be good" in report["promotion"]
 
 
 @pytest.mark.slow

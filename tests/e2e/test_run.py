@@ -28,7 +28,7 @@ def test_the_report(trained):
     assert report["train"]["processes"] == 2
     assert report["metrics"]["hit_rate_20"] == systems["blend"]["hit_rate_20"]
     assert systems["blend"]["ndcg_20"] > systems["next_track_counts"]["ndcg_20"]
-    assert systems["network"]["hit_rate_20"] > 3 * systems["popularity"]["hit_rate_20"]
+    assert systems["network"]["mrr_20"] > 3 * systems["popularity"]["mrr_20"]
 
 
 def test_mlflow_has_the_run_and_a_model_without_listeners(trained):

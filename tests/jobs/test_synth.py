@@ -2,20 +2,20 @@ from collections import Counter
 
 import pyarrow.parquet as pq
 
-from tests import running
+from tests import calling
 
 
 def test_the_same_seed_gives_the_same_logs_and_none_are_overwritten(tmp_path, logs):
-    size = "--plays", 36_000, "--tracks", 1200, "--days", 12, "--end", "2024-03-13"
-    running.seqrec("synth", *size, "--output", tmp_path)
+    size = "--plays", 16_800, "--tracks", 600, "--days", 14, "--end", "2024-03-15"
+    calling.seqrec("synth", *size, "--output", tmp_path)
     assert pq.read_table(tmp_path / "plays").equals(pq.read_table(logs / "plays"))
-    assert "already holds" in running.refusal("synth", *size, "--output", tmp_path)
+    assert "already holds" in calling.refusal("synth", *size, "--output", tmp_path)
 
 
 def test_the_logs_have_every_kind_of_feedback_and_skewed_popularity(logs):
     plays = pq.read_table(logs / "plays").to_pydict()
-    assert len(plays["track_id"]) == 36_000
+    assert len(plays["track_id"]) == 16_800
     assert all(
-        0 < sum(plays[flag]) < 18_000 for flag in ("liked", "downloaded", "skipped", "deleted")
+        0 < sum(plays[flag]) < 8400 for flag in ("liked", "downloaded", "skipped", "deleted")
     )
-    assert sum(count for _, count in Counter(plays["track_id"]).most_common(120)) > 0.4 * 36_000
+    assert sum(count for _, count in Counter(plays["track_id"]).most_common(60)) > 0.4 * 16_800

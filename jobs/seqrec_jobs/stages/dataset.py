@@ -104,16 +104,12 @@ def dataset(run: Run) -> DatasetRecord:
         )
         facts = _build(window, plays, day_keys, event_days)
         table = store.commit(window.draft, facts.model_copy(update={"forgotten": forgotten}))
-    unused = {
-        "outside_window": sessionized.outside_window,
-        "left_out": sum(given_days[day].facts.plays for day in left_out),
-    }
     return DatasetRecord(
         cache_key=key,
         parent=chosen.parent.number if chosen.parent else None,
         reason=chosen.reason,
         tracks=table.facts.tracks,
-        funnel=table.facts.funnel.model_copy(update=unused),
+        funnel=table.facts.funnel.model_copy(update={"outside_window": sessionized.outside_window}),
         check=check,
     )
 

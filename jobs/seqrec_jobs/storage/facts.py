@@ -75,8 +75,6 @@ class Funnel(Stored):
     """What became of the window's sessions. One that was dropped counts under its first reason."""
 
     outside_window: int = 0
-    left_out: int = 0
-    """Plays of the days that failed the data check."""
     plays: int
     sessions: int
     too_short: int
