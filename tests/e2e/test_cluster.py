@@ -90,7 +90,7 @@ def test_the_pipeline_on_s3_with_an_mlflow_server(tmp_path):
             places = [f"--home={tmp_path / name}", f"--config={settings}"]
             return seqrec(*command, *places, env=os.environ | aws)
 
-        first = in_a_new_home("a", "run", "--as-of=2024-12-10")
+        first = in_a_new_home("a", "run", "--as-of=2024-12-10", "--set=schedule.keep_versions=0")
         second = in_a_new_home("b", "run", "--as-of=2024-12-11")
         answer = in_a_new_home("c", "recommend", "-k", 5)
         for path in tmp_path.glob("c/cache/models/*/artifacts/bundle/network/embedding*"):

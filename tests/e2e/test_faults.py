@@ -119,7 +119,7 @@ def test_a_full_disk_is_an_error_that_leaves_the_champion(tmp_path, logs, clean)
     try:
         home = new_home(tmp_path, logs)
         running.seqrec("run", "--home", home, *NIGHT)
-        for room in (200_000, 1_500_000):  # runs out in Spark, then in training
+        for room in (200_000, 1_500_000):  # runs out in Spark, then in a later stage
             (home / "ballast").unlink(missing_ok=True)
             (home / "ballast").write_bytes(bytes(shutil.disk_usage(home).free - room))
             assert "space" in running.refusal("run", "--home", home, "--as-of", "2024-03-08")

@@ -83,6 +83,9 @@ def test_findings_on_the_nights_data(service, tmp_path):
     assert "100% of the plays that the champion" in findings(
         11, f"input.path={tmp_path}/other/plays"
     )
+    service.deliver(9, lambda rows: rows.head(100))
+    assert "most plays of 2024-03-09 have left" in findings(10)
+    service.deliver(9)
     service.deliver(10, lambda rows: rows.head(100))
     assert "only 100 plays are new" in findings(11)
     service.deliver(10, changes.in_seconds)

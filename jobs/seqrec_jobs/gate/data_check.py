@@ -78,12 +78,13 @@ def _against(
     new = sum(changes[d].new if d in changes else plays[d] for d in days if d not in bad)
     advances = run.as_of > champion.as_of
     differences = [shrunken]
-    if advances or any(change.mostly_gone for _, change in sorted(changes.items())[-1:]):
-        quiet = quiet_day(plays, day_number(champion.as_of))
-        thin = too_few(new, quiet, run.settings.promote.max_volume_ratio) if advances else None
-        differences.append(early_end(plays, run.days.stop) or thin)
     if advances:
+        quiet = quiet_day(plays, day_number(champion.as_of))
+        thin = too_few(new, quiet, run.settings.promote.max_volume_ratio)
+        differences.append(early_end(plays, run.days.stop) or thin)
         faults += _rejections(run, registry, newest)
+    elif changes and changes[max(changes)].mostly_gone and not shrunken:
+        differences.append(f"most plays of {day_of(max(changes))} have left the input. {REMEDY}")
     return DataCheck(
         faults=faults,
         differences=list(filter(None, differences)),

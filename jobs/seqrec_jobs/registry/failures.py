@@ -20,9 +20,9 @@ def explained(config: Config) -> Iterator[None]:
             raise
         uri = config.tracking_uri
         cause = " ".join(without_password_of(uri, str(error)).split())
-        remedy = (
-            "If that file is damaged, restore it from a backup."
-            if uri.startswith("sqlite")
-            else "Check mlflow.tracking_uri and that it is up, then try again."
-        )
+        remedy = "Check mlflow.tracking_uri and that it is up, then try again."
+        if "disk is full" in cause:
+            remedy = "No space is left. Try `seqrec prune`."
+        elif uri.startswith("sqlite"):
+            remedy = "If that file is damaged, restore it from a backup."
         raise SeqrecError(f"MLflow at {redact_url(uri)} failed: {cause} {remedy}") from None

@@ -107,14 +107,14 @@ def prune(
         models = (str(local_path(a) or a) for a in map(registry.address, doomed))
         size = sum(files.size_of(f) for f in (*folders, *models) if f.startswith(("/", files.S3)))
         if not dry_run:
+            for folder in folders:  # first, as MLflow's store may need room to delete
+                remove(folder)
+            for address in batches:
+                files.remove_file(address)
             for version in doomed:
                 if all(version.run_id != other.run_id for other in kept):
                     registry.remove_run_files(version.run_id, "plots", LINEAGE)
                 registry.remove(version)
-            for folder in folders:
-                remove(folder)
-            for address in batches:
-                files.remove_file(address)
     return Pruned([version.number for version in doomed], len(folders), size)
 
 
