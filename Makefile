@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint test-slow test-gpu bench docs
+.PHONY: demo test lint test-slow test-gpu bench-gpu bench docs
 
 demo: $(READY)  ## The real nightly DAG on generated listens, or on INPUT=path [TRACKS=file]
 	@$(BIN)/seqrec demo --home .demo $${INPUT:+--input "$$INPUT"} $${TRACKS:+--tracks "$$TRACKS"}
@@ -24,6 +24,9 @@ test-slow: $(READY)  ## Real schedulers, clusters, S3, a browser, kills, a wheel
 test-gpu:
 	$(PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch sees no GPU')"
 	$(PYTHON) -m pytest --noconftest -m gpu tests/model/test_gpu.py
+
+bench-gpu:
+	$(PYTHON) -m tests.benchmarks.training
 
 bench: $(READY) .peers/.ready  ## Or some of it: make bench ONLY="training answering"
 	$(BIN)/python -m tests.benchmarks $(ONLY)

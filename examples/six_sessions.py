@@ -4,12 +4,14 @@ import numpy as np
 
 from seqrec_model.data.sessions import Sessions
 from seqrec_model.data.vocabulary import Vocabulary, keys_of
+from seqrec_model.kernels.plain import PLAIN
 from seqrec_model.network.start import starting_network
 from seqrec_model.runtime.arrays import offsets_of
 from seqrec_model.settings import FitSettings, ModelSettings
+from seqrec_model.training.batches import Buffer
 from seqrec_model.training.distributed import World
-from seqrec_model.training.optimizer import Optimizer
-from seqrec_model.training.step import prepare, take_step
+from seqrec_model.training.shard import Shard
+from seqrec_model.training.step import Stepper
 
 NEXT = {"1263": "4", "1243": "5", "234": "5", "13456": "2", "2435": "1", "53": "4"}
 """A digit is a track's id."""
@@ -43,10 +45,10 @@ def main() -> None:
     sessions = Sessions(offsets, tracks, np.zeros(len(tracks), np.uint8))
 
     network = starting_network(MODEL, vocabulary, popularity=np.bincount(tracks))
-    optimizer, world = Optimizer(network, FITTING), World()
-    batch = prepare(network, sessions, FITTING, world, np.random.default_rng(0))
+    stepper, rng = Stepper(Shard.of(network, World()), FITTING, PLAIN), np.random.default_rng(0)
+    [batch] = stepper.load(Buffer.gathered([sessions], World()), targets=100, rng=rng)
     for _ in range(300):
-        take_step(network, optimizer, batch, FITTING, world)
+        stepper.learn(batch, rng)
 
     for session, state in zip(NEXT, network.hidden_states(sessions)[offsets[1:] - 2], strict=True):
         best, _ = network.output.top(state, 1)

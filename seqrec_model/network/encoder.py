@@ -6,8 +6,8 @@ one fused kernel. The columns' weights are held to signs that give the gates the
 Shapes: B sessions, T plays, D hidden size, L layers, K fading averages.
 """
 
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import torch
 import torch.nn.functional as F
@@ -41,6 +41,8 @@ class State(NamedTuple):
 
 
 class Encoder(nn.Module):
+    fades: Tensor
+
     def __init__(self, settings: ModelSettings, seed: int) -> None:
         super().__init__()
         self.settings, width = settings, settings.hidden_size
@@ -54,43 +56,70 @@ class Encoder(nn.Module):
         gains = torch.full((len(Feedback), len(FADES)), 0.5)
         gains[NEGATIVE] = 0.25
         self.gains = nn.Parameter(gains / GAIN_PACE) if settings.shortcut else None
+        self.register_buffer("fades", torch.tensor(FADES)[:, None, None], persistent=False)
         head = RepeatHead(with_feedback=settings.feedback_gates)
         self.repeats = head if settings.repeat_head else None
         self.hold_gates(margin=1.0)
 
     def forward(
-        self,
-        embedded: Tensor,
-        feedback: Tensor,
-        masks: Tensor | None = None,
-        state: State | None = None,
+        self, embedded: Tensor, feedback: Tensor, state: State | None = None
     ) -> tuple[Tensor, State]:
-        """Return a state per play [B, T, D]. None depends on later plays, so padding goes last.
+        """Return a state per play [B, T, D]. None depends on later plays, so padding goes last."""
+        before, after = iter(state.layers if state else ()), []
 
-        `masks` [L, B, 1, D] is the dropout, the same at each play of a session.
-        """
-        if not self.settings.feedback_gates:
-            feedback = torch.zeros_like(feedback)
-        kinds = feedback.T[..., None] == torch.arange(COLUMNS, device=feedback.device)
-        hidden, layer_states = embedded.transpose(0, 1), []  # plays first, or each layer copies
-        for depth, layer in enumerate(self.layers):
-            if self.settings.feedback_gates:
-                hidden = torch.cat([hidden, kinds.to(hidden.dtype)], dim=2)
-            hidden, layer_state = layer(hidden, state.layers[depth] if state else None)
-            layer_states.append(layer_state)
-            if masks is not None:
-                hidden = hidden * masks[depth, :, 0].to(hidden.dtype)
-        hidden = hidden.transpose(0, 1)
+        def run(layer: nn.RNNBase, inputs: Tensor) -> Tensor:
+            outputs, layer_state = layer(inputs, next(before, None))
+            after.append(layer_state)
+            return cast(Tensor, outputs)
+
+        plays = embedded.shape[1]
         if state:
             embedded = torch.cat([state.embedded, embedded], dim=1)
             feedback = torch.cat([state.feedback, feedback], dim=1)
+        hidden = self.encode(embedded, feedback, run, last=plays)
+        return hidden, State(after, embedded[:, -REACH:], feedback[:, -REACH:])
+
+    def encode(
+        self,
+        embedded: Tensor,
+        feedback: Tensor,
+        run: Callable[[nn.RNNBase, Tensor], Tensor],
+        masks: Tensor | None = None,
+        last: int = 0,
+    ) -> Tensor:
+        """Return the states of all plays, or of the `last` few, in the precision of `embedded`.
+
+        `run` runs a layer. `masks` [L, B, D] is the dropout, the same at each play of a session.
+        """
+        if not self.settings.feedback_gates:
+            feedback = torch.zeros_like(feedback)
+        dtype = embedded.dtype
+        kinds = (feedback[..., None] == torch.arange(COLUMNS, device=feedback.device)).to(dtype)
+        hidden, columns = (part[:, -last:].transpose(0, 1) for part in (embedded, kinds))
+        for depth, layer in enumerate(self.layers):  # plays first, or each layer would copy
+            if self.settings.feedback_gates:
+                hidden = torch.cat([hidden, columns], dim=2)
+            hidden = run(cast(nn.RNNBase, layer), hidden)
+            if masks is not None:
+                hidden = hidden * masks[depth]
+        hidden = hidden.transpose(0, 1)
         if self.gains is not None:
-            fades = _fades(embedded.shape[1], hidden.shape[1], embedded.device)
-            mix = torch.einsum("bjk,ktj->btj", F.embedding(feedback, self.gains * GAIN_PACE), fades)
+            gains = kinds[..., : len(Feedback)] @ (self.gains * GAIN_PACE).to(dtype)
+            fades = self._fades(embedded.shape[1], hidden.shape[1]).to(dtype)
+            mix = (gains.transpose(1, 2)[:, :, None, :] * fades).sum(1)
             hidden = torch.baddbmm(hidden, mix, embedded)
         if self.dense is not None:
-            hidden = F.relu(self.dense(hidden))
-        return hidden, State(layer_states, embedded[:, -REACH:], feedback[:, -REACH:])
+            hidden = F.relu(
+                F.linear(hidden, self.dense.weight.to(dtype), self.dense.bias.to(dtype))
+            )
+        return hidden
+
+    def _fades(self, plays: int, last: int) -> Tensor:
+        """Return [K, last, plays]: the weight of each play in each average, at the last plays."""
+        places = torch.arange(plays, device=self.fades.device)
+        ages = places[-last:, None] - places
+        weights = self.fades ** ages.clamp(0, REACH) * ((ages >= 0) & (ages < REACH))
+        return weights / weights.sum(2, keepdim=True)
 
     @torch.no_grad()
     def hold_gates(self, margin: float = GATE_MARGIN) -> None:
@@ -105,13 +134,3 @@ class Encoder(nn.Module):
                 raised, lowered = (POSITIVE, NEGATIVE) if sign > 0 else (NEGATIVE, POSITIVE)
                 columns[:, raised].clamp_(min=margin if raised is NEGATIVE else 0.0)
                 columns[:, lowered].clamp_(max=-margin if lowered is NEGATIVE else 0.0)
-
-
-@lru_cache(maxsize=128)
-@torch.inference_mode(False)  # what answering caches, training may later use
-def _fades(plays: int, last: int, device: torch.device) -> Tensor:
-    """Return [K, last, plays]: the weight of each play in each average, at the last few plays."""
-    ages = torch.arange(plays - last, plays)[:, None] - torch.arange(plays)
-    weights = torch.tensor(FADES)[:, None, None] ** ages.clamp(0, REACH)
-    weights = weights * ((ages >= 0) & (ages < REACH))
-    return (weights / weights.sum(2, keepdim=True)).to(device)

@@ -1,14 +1,16 @@
 """Carry a trained network over to a new vocabulary."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
+from torch import Tensor
 
 from seqrec_model.data.sessions import Sessions
 from seqrec_model.data.vocabulary import Vocabulary
 from seqrec_model.errors import SeqrecError
-from seqrec_model.network.network import Network, untrained
-from seqrec_model.runtime.arrays import Array, compiled
+from seqrec_model.network.network import Network, first_output, make_output
+from seqrec_model.runtime.arrays import Array, LazyRows, Rows, compiled
 from seqrec_model.tree.graft import graft
 
 INHERITED = 0.8
@@ -17,8 +19,10 @@ INHERITED = 0.8
 
 def grow(
     parent: Network, vocabulary: Vocabulary, popularity: Array, fresh: Iterable[Sessions], seed: int
-) -> Network:
+) -> tuple[Network, dict[str, Rows]]:
     """Add new tracks and drop retired ones; the rest keep what they learnt.
+
+    Return the network without rows, and its tables, which read the parent's as they are needed.
 
     A new track starts beside its *anchor*, the known track that it was first played next to in the
     `fresh` sessions, which are numbered by the new vocabulary.
@@ -42,21 +46,42 @@ def grow(
     anchors[anchors < 0] = rng.choice(known, (anchors < 0).sum())
     arrivals = arrivals[np.argsort(first_seen[arrivals], kind="stable")]
 
-    embeddings = parent.embedding.weight.numpy()[origin[anchors]]
-    near = embeddings[arrivals]
-    noise = rng.standard_normal(near.shape, np.float32) * near.std(axis=1, keepdims=True)
-    embeddings[arrivals] = INHERITED * near + (1 - INHERITED**2) ** 0.5 * noise
+    # First values are needed for the arrivals and, in a tree, for the nodes above them alone.
+    nearby = np.union1d(arrivals, anchors[arrivals]) if parent.tree else np.sort(arrivals)
+    embeddings, new = parent.embedding.weight.numpy()[origin[anchors[nearby]]], origin[nearby] < 0
+    noise = rng.standard_normal(embeddings[new].shape, np.float32)
+    noise *= embeddings[new].std(axis=1, keepdims=True)
+    embeddings[new] = INHERITED * embeddings[new] + (1 - INHERITED**2) ** 0.5 * noise
 
-    tree, row_origin = None, origin
+    tree, row_origin, children = None, origin, None
     if parent.tree is not None:
         renumbered = vocabulary.index(parent.vocabulary.keys)
         tree, row_origin = graft(parent.tree, renumbered, anchors[arrivals], arrivals)
-    network = untrained(parent.settings, vocabulary, popularity, embeddings, tree, seed)
-    network.encoder.load_state_dict(parent.encoder.state_dict())
-    network.embedding.inherit(parent.embedding, origin)
-    network.output.weight.inherit(parent.output.weight, row_origin)
-    network.output.bias.inherit(parent.output.bias, row_origin)
-    return network
+        nodes = np.flatnonzero(row_origin < 0)
+        below = tree.children[nodes]
+        children = np.where(below < 0, ~nearby.searchsorted(~below), nodes.searchsorted(below))
+    weight, bias = first_output(parent.settings, children, popularity[nearby], embeddings, seed)
+
+    tables: dict[str, Rows] = {}
+    firsts = (origin, embeddings[new]), (row_origin, weight), (row_origin, bias)
+    for (name, table), (sources, first) in zip(parent.tables.items(), firsts, strict=True):
+        tables[f"{name}.weight"] = _inherited(table.weight, sources, first)
+        tables[f"{name}.squares"] = _inherited(table.squares, sources, np.zeros(len(first)))
+    empty = parent.without_rows()
+    output = make_output(empty.output.weight, empty.output.bias, tree)
+    return replace(empty, vocabulary=vocabulary, popularity=popularity, output=output), tables
+
+
+def _inherited(parent: Tensor, origin: Array, first: Array) -> LazyRows:
+    """Each row is the parent's row `origin` or, where that is -1, the next of `first`."""
+    new = np.flatnonzero(origin < 0)
+
+    def make(rows: slice) -> Array:
+        values: Array = parent.numpy()[origin[rows]]
+        values[origin[rows] < 0] = first[slice(*new.searchsorted([rows.start, rows.stop]))]
+        return values
+
+    return LazyRows((len(origin), *parent.shape[1:]), make)
 
 
 @compiled

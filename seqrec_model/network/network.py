@@ -1,6 +1,6 @@
 """The network: embeddings, encoder and output over one vocabulary."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -42,6 +42,13 @@ class Network:
     def tables(self) -> dict[str, RowTable]:
         return {"embedding": self.embedding, "output": self.output.weight, "bias": self.output.bias}
 
+    def without_rows(self) -> "Network":
+        """Return the same network with empty tables."""
+        embedding, *output = (table.emptied() for table in self.tables.values())
+        return replace(
+            self, embedding=embedding, output=make_output(output[0], output[1], self.tree)
+        )
+
     def move(self, device: torch.device) -> None:
         self.encoder.to(device)
         vars(self).pop("_stepper", None)
@@ -62,7 +69,7 @@ class Network:
             return self._stepper.advance(embedded, feedback, state)
         with torch.inference_mode():
             inputs = torch.from_numpy(embedded).expand(len(feedback), -1, -1)
-            hidden, after = self.encoder(inputs, torch.tensor(feedback).long(), None, state)
+            hidden, after = self.encoder(inputs, torch.tensor(feedback).long(), state)
         return hidden[:, -1].numpy(), after
 
     def next_track(self, hidden: Array, tracks: Array, feedback: Array) -> NextTrack:
@@ -87,32 +94,20 @@ class Network:
         return states
 
 
-def make_output(
-    settings: ModelSettings, weight: RowTable, bias: RowTable, popularity: Array, tree: Tree | None
-) -> Output:
-    if tree is not None:
-        return HierarchicalOutput(weight, bias, tree)
-    negatives = settings.negatives if settings.output == "sampled" else None
-    return FlatOutput(weight, bias, popularity, negatives)
+def make_output(weight: RowTable, bias: RowTable, tree: Tree | None) -> Output:
+    return FlatOutput(weight, bias) if tree is None else HierarchicalOutput(weight, bias, tree)
 
 
-def untrained(
-    settings: ModelSettings,
-    vocabulary: Vocabulary,
-    popularity: Array,
-    embeddings: Array,
-    tree: Tree | None,
-    seed: int,
-) -> Network:
-    """Make a network that already favours popular tracks, and those near the session's."""
-    encoder = Encoder(settings, seed)
-    if tree is None:
+def first_output(
+    settings: ModelSettings, children: Array | None, popularity: Array, embeddings: Array, seed: int
+) -> tuple[Array, Array]:
+    """Return weights and biases that favour popular tracks, and those near the session's."""
+    if children is None:
         weight, bias = embeddings.copy(), np.log(popularity).astype(np.float32)
     else:
-        weight, bias = first_guess(tree.children, popularity.astype(np.float64), embeddings)
+        weight, bias = first_guess(children, popularity.astype(np.float64), embeddings)
     if settings.dense_size:  # the output then reads another space than the embeddings'
         shape = len(weight), settings.dense_size
         weight = np.random.default_rng(seed).standard_normal(shape, np.float32)
     weight *= OUTPUT_SCALE
-    output = make_output(settings, RowTable.of(weight), RowTable.of(bias), popularity, tree)
-    return Network(settings, vocabulary, popularity, RowTable.of(embeddings), encoder, output)
+    return weight, bias[:, None]

@@ -4,7 +4,7 @@ The output layer is poor at naming one exact track of a million, and a listener 
 repeat tracks goes on. So the next track is either drawn by the output layer, at odds of 1, or
 copied from an earlier play, at the odds given here. The two are trained as one mixture.
 
-Shapes: B sessions, T plays, N targets.
+Shapes: B sessions, T plays.
 """
 
 from dataclasses import dataclass
@@ -35,40 +35,40 @@ class RepeatHead(nn.Module):
         self.by_session = nn.Parameter(torch.zeros(4))
         self.by_order = nn.Parameter(torch.zeros(()))
 
-    def forward(self, tracks: Tensor, feedback: Tensor) -> Tensor:
-        """Return [B, T, T]: after each play, the odds that each play so far comes next."""
+    def forward(self, tracks: Tensor, feedback: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the odds, after each play, that each play so far comes next.
+
+        They are the product of the two results, [B, T] and [B, T, T], kept apart to save work.
+        """
         places = torch.arange(tracks.shape[1], device=tracks.device)
         ages = places[:, None] - places
-        same = (tracks[:, :, None] == tracks[:, None, :]).float()
-        again = same.tril(-1).amax(2)
+        same = tracks[:, :, None] == tracks[:, None, :]
+        again = (same & (ages > 0)).any(2).float()
         length = (places + 1.0).log().expand_as(again)
         habit = ((again.cumsum(1) + 0.3) / (places + 6.0)).log()
-        feedback = feedback * self.with_feedback
-        kinds = feedback[..., None] == torch.arange(len(Feedback), device=tracks.device)
-
         session = torch.stack([torch.ones_like(again), again, habit, length], 2)
-        now = session @ (self.by_session * PACE) + habit - length
-        then = torch.cat([kinds, again[..., None]], 2) @ (self.by_play * PACE)
-        age = F.embedding(ages.clamp(0, OLDEST), self.by_age[:, None] * PACE)[..., 0]
+        now = (session * (self.by_session * PACE)).sum(2) + habit - length
+
+        kinds = _one_hot(feedback * self.with_feedback, len(Feedback))
+        then = (torch.cat([kinds, again[..., None]], 2) * (self.by_play * PACE)).sum(2).exp()
+        age = (_one_hot(ages.clamp(0, OLDEST), OLDEST + 1) * (self.by_age * PACE)).sum(2).exp()
         followed_this_track = F.pad(same[:, :, :-1], (1, 0))
-        logits = now[:, :, None] + then[:, None, :] + age
-        logits = torch.addcmul(logits, followed_this_track, self.by_order * PACE)
-        return logits.exp() * ((ages >= 0) & (ages < AGES))
+        order = torch.where(followed_this_track, (self.by_order * PACE).exp(), 1.0)
+        return now.exp(), then[:, None, :] * (age * ((ages >= 0) & (ages < AGES))) * order
+
+    def mix(self, drawn: Tensor, tracks: Tensor, feedback: Tensor, targets: Tensor) -> Tensor:
+        """Turn the output layer's log probabilities [B, T] of the targets into the network's."""
+        scale, odds = self(tracks, feedback)
+        is_target = targets[:, :, None] == tracks[:, None, :]
+        right, total = (part.sum(2) * scale for part in (odds * is_target, odds))
+        copied = torch.where(right > 0, right.clamp(min=1e-30).log(), -1e30)
+        mixed: Tensor = torch.logaddexp(drawn, copied) - total.log1p()
+        return mixed
 
 
-def mixture(
-    drawn: Tensor, odds: Tensor, tracks: Tensor, following: Tensor, places: Tensor
-) -> Tensor:
-    """Turn the output layer's log probabilities of the targets, `drawn` [N], into the network's.
-
-    `following` [B, T] is the track after each play, and `places` are the targets' places in it.
-    """
-    is_target = following[:, :, None] == tracks[:, None, :]
-    right, total = (
-        part.sum(2).flatten().index_select(0, places) for part in (odds * is_target, odds)
-    )
-    copied = torch.where(right > 0, right.clamp(min=1e-30).log(), -1e30)
-    return torch.logaddexp(drawn, copied) - total.log1p()
+def _one_hot(values: Tensor, count: int) -> Tensor:
+    """Looking weights up instead would make the host wait for a GPU, on the way back."""
+    return values[..., None] == torch.arange(count, device=values.device)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +89,10 @@ class NextTrack:
         played, places = np.unique(tracks[-AGES:], return_inverse=True)
         if head is None or not len(played):
             return cls(output, hidden, played, np.zeros(len(played)))
-        odds = head(torch.from_numpy(places)[None], torch.tensor(feedback[-AGES:])[None])
-        return cls(output, hidden, played, np.bincount(places, odds[0, -1].numpy()))
+        scale, odds = head(torch.from_numpy(places)[None], torch.tensor(feedback[-AGES:])[None])
+        return cls(
+            output, hidden, played, np.bincount(places, (scale[0, -1] * odds[0, -1]).numpy())
+        )
 
     def log_probs(self, tracks: Array) -> Array:
         return self._mixed(tracks, self.output.log_probs(self.hidden, tracks))

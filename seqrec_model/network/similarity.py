@@ -2,9 +2,9 @@
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from seqrec_model.data.neighbours import COUNT_OF, NEAR, NEAR_LATELY, Neighbours
-from seqrec_model.network.rows import weighted_sums
 from seqrec_model.runtime.arrays import Array, compiled
 
 ROUNDS = 8
@@ -19,12 +19,19 @@ def track_vectors(neighbours: Neighbours, indices: Array, width: int, seed: int)
     columns, offsets, values = _affinities(n.offsets, n.tracks, n.counts, indices, tracks)
     if len(columns) < 2**31:  # else torch widens the columns to match, at every round
         offsets = offsets.astype(np.int32)
-    matrix = [torch.from_numpy(part) for part in (columns, offsets, values)]
+    entries, starts, weights = map(torch.from_numpy, (columns, offsets, values))
 
     vectors = torch.randn(tracks, width, generator=torch.Generator().manual_seed(seed))
     for _ in range(ROUNDS):
         # Adding a little of each vector to itself keeps tracks without neighbours from vanishing.
-        vectors = weighted_sums(vectors, *matrix).add_(vectors, alpha=0.3)
+        vectors = F.embedding_bag(
+            entries,
+            vectors,
+            starts,
+            mode="sum",
+            per_sample_weights=weights,
+            include_last_offset=True,
+        ).add_(vectors, alpha=0.3)
         _whiten(vectors)
     vectors /= vectors.norm(dim=1, keepdim=True).clamp(min=1e-20)
     return vectors.numpy()

@@ -4,7 +4,9 @@ import numpy as np
 
 from seqrec_model.data.vocabulary import Vocabulary
 from seqrec_model.errors import SeqrecError
-from seqrec_model.network.network import EMBEDDING_NORM, Network, untrained
+from seqrec_model.network.encoder import Encoder
+from seqrec_model.network.network import EMBEDDING_NORM, Network, first_output, make_output
+from seqrec_model.network.rows import RowTable
 from seqrec_model.runtime.arrays import Array
 from seqrec_model.settings import ModelSettings
 from seqrec_model.tree.genres import genre_tree
@@ -35,4 +37,10 @@ def starting_network(
             )
         tree = genre_tree(popularity, vectors, genres)
     vectors *= EMBEDDING_NORM
-    return untrained(settings, vocabulary, popularity, vectors, tree, seed)
+    weight, bias = first_output(
+        settings, tree.children if tree else None, popularity, vectors, seed
+    )
+    output = make_output(RowTable.of(weight), RowTable.of(bias), tree)
+    return Network(
+        settings, vocabulary, popularity, RowTable.of(vectors), Encoder(settings, seed), output
+    )

@@ -1,5 +1,6 @@
 """A network as a folder of arrays."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from seqrec_model.data.vocabulary import Vocabulary
 from seqrec_model.network.encoder import Encoder
 from seqrec_model.network.network import Network, make_output
 from seqrec_model.network.rows import RowTable
+from seqrec_model.runtime.arrays import Rows
 from seqrec_model.settings import ModelSettings
 from seqrec_model.tree.structure import Tree
 
@@ -23,12 +25,13 @@ def learnt(network: Network) -> dict[str, Tensor]:
     return tensors
 
 
-def save_network(network: Network, folder: Path) -> None:
+def save_network(network: Network, folder: Path, values: Mapping[str, Rows] | None = None) -> None:
+    """`values` stand in for what `learnt` names."""
     arrays = {"keys": network.vocabulary.keys, "popularity": network.popularity}
     if network.tree is not None:
         arrays |= arrays_of(network.tree, "tree")
     header = {"settings": asdict(network.settings), "vocabulary": network.vocabulary.fingerprint}
-    save_folder(folder, arrays | learnt(network), **header)
+    save_folder(folder, {**arrays, **(values or learnt(network))}, **header)
 
 
 def load_network(folder: Path) -> Network:
@@ -42,5 +45,5 @@ def load_network(folder: Path) -> Network:
         record_of(RowTable, n, tensors) for n in ("embedding", "output", "bias")
     )
     tree = record_of(Tree, "tree", arrays) if "tree.children" in arrays else None
-    output = make_output(settings, weight, bias, arrays["popularity"], tree)
+    output = make_output(weight, bias, tree)
     return Network(settings, vocabulary, arrays["popularity"], embedding, encoder, output)

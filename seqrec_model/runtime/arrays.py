@@ -1,11 +1,16 @@
 """Array plumbing: the Numba decorator and index arithmetic for ragged rows."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+CHUNK_ROWS = 32_768
 Array: TypeAlias = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -56,3 +61,27 @@ def grouping(values: Array) -> tuple[Array, Array]:
     packed = (values.astype(np.int64) << 32) | np.arange(len(values))
     packed.sort()
     return packed >> 32, packed & 0xFFFFFFFF
+
+
+@dataclass(frozen=True)
+class LazyRows:
+    """A float32 array that is made a few rows at a time, and never held whole."""
+
+    shape: tuple[int, ...]
+    make: Callable[[slice], Array]
+
+    def __getitem__(self, rows: slice) -> Array:
+        return self.make(rows)
+
+    def __array__(self, *_: Any, **__: Any) -> Array:
+        return np.concatenate([self[rows] for rows in chunks(self.shape[0])])
+
+
+Rows: TypeAlias = "Array | Tensor | LazyRows"
+
+
+def chunks(count: int) -> list[slice]:
+    """Cut a table's rows into pieces of a few megabytes. There is at least one."""
+    return [
+        slice(start, min(start + CHUNK_ROWS, count)) for start in range(0, count or 1, CHUNK_ROWS)
+    ]

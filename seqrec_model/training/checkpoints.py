@@ -4,11 +4,11 @@ import shutil
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
 from seqrec_model.data.folders import HEADER, load_folder, save_folder
 from seqrec_model.training.distributed import World
+from seqrec_model.training.shard import Shard
 
 
 @dataclass
@@ -26,11 +26,15 @@ class Progress:
     best_epoch: int = 0
     best_checkpoint: int = 0
     checkpoint: int = 0
+    kernels: str = ""
+    """The name of those last used."""
+    batch: int = 0
+    """Targets a step in the unfinished pass, which goes on so with any number of ranks."""
 
 
 @dataclass(frozen=True)
 class Checkpoints:
-    """Only rank 0 touches the folder, so nodes need no shared disk."""
+    """Every rank must make each call, though only rank 0 touches the folder."""
 
     folder: Path
     world: World
@@ -41,24 +45,20 @@ class Checkpoints:
             latest = Progress(**load_folder(whole[-1].parent)[1]["progress"])
         return self.world.broadcast_object(latest)
 
-    def save(self, progress: Progress, tensors: dict[str, Tensor], *, best: bool = False) -> None:
+    def save(
+        self, progress: Progress, shard: Shard, tensors: dict[str, Tensor], *, best: bool = False
+    ) -> None:
         progress.checkpoint += 1
         if best:
             progress.best_checkpoint = progress.checkpoint
-        if not self.world.is_main:
-            return
-        save_folder(self._path(progress.checkpoint), tensors, progress=asdict(progress))
-        keep = {self._path(progress.checkpoint), self._path(progress.best_checkpoint)}
-        for old in set(self.folder.iterdir()) - keep:
-            shutil.rmtree(old)
-
-    def restore(self, number: int, tensors: dict[str, Tensor]) -> None:
-        """Overwrite the tensors, in every process, from one of rank 0's checkpoints."""
+        path = self._path(progress.checkpoint)
+        shard.write(tensors, lambda whole: save_folder(path, whole, progress=asdict(progress)))
         if self.world.is_main:
-            arrays, _ = load_folder(self._path(number))
-            for name, tensor in tensors.items():
-                tensor.copy_(torch.from_numpy(arrays.pop(name)))
-        self.world.broadcast(tensors.values())
+            for old in set(self.folder.iterdir()) - {path, self._path(progress.best_checkpoint)}:
+                shutil.rmtree(old)
+
+    def restore(self, number: int, shard: Shard, tensors: dict[str, Tensor]) -> None:
+        shard.fill(tensors, load_folder(self._path(number))[0] if self.world.is_main else {})
 
     def _path(self, number: int) -> Path:
         return self.folder / f"{number:08d}"

@@ -17,7 +17,6 @@ import torch
 from seqrec_model.data.folders import load_folder, save_folder
 from seqrec_model.data.vocabulary import Vocabulary
 from seqrec_model.errors import SeqrecError
-from seqrec_model.network.storage import load_network
 from seqrec_model.runtime.arrays import Array
 from seqrec_model.runtime.memory import return_freed_memory, reuse_freed_memory
 from seqrec_model.runtime.orphans import die_with
@@ -182,7 +181,7 @@ def _train(job: Job, world: World, folder: Path) -> Report:
         logging.getLogger("seqrec").info("Training on %d x %s in %s", world.size, *where)
     older, fresh = (Source.open(paths, job.catalogue) for paths in (job.older, job.fresh))
     data = Data(older, fresh, job.vocabulary, job.popularity)
-    progress = fit(load_network(job.start), data, job.settings, world, folder, warm=job.warm)
+    progress = fit(job.start, data, job.settings, world, folder, warm=job.warm)
     return Report(*where, world.size, world.bytes_exchanged, progress)
 
 

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from seqrec_model.kernels.interface import Kernels
+from seqrec_model.kernels.plain import row_sums
 from seqrec_model.network.network import Network
 from seqrec_model.settings import FitSettings
+from seqrec_model.training.gradients import Gradient
 
 PRIOR_SQUARES = 0.01
 """Damps Adagrad's first steps on a row, which would otherwise ignore the gradient's size."""
@@ -16,9 +19,9 @@ MAX_NORM = 5.0
 
 
 class Optimizer:
-    def __init__(self, network: Network, settings: FitSettings) -> None:
+    def __init__(self, network: Network, settings: FitSettings, kernels: Kernels) -> None:
         self.network, self.settings = network, settings
-        self.parameters = list(network.encoder.parameters())
+        self.parameters: list[Tensor] = list(network.encoder.parameters())
         # The layers' parameters are small, and are updated as one vector.
         flat = torch.nn.utils.parameters_to_vector(self.parameters).detach()
         self.rules = dict.fromkeys(network.tables, settings.optimizer)
@@ -30,37 +33,48 @@ class Optimizer:
             for order in range(MOMENTS[self.rules[name]])
         }
         self.state["steps"] = flat.new_zeros(())
+        self.fused = {
+            name: kernels.adagrad(
+                table.weight, table.squares, settings.table_learning_rate, PRIOR_SQUARES
+            )
+            for name, table in network.tables.items()
+            if kernels.adagrad and settings.optimizer == "adagrad" and not self._penalised
+        }
 
     @torch.no_grad()
-    def update(
-        self, layers: Tensor, rows: Sequence[Tensor], gradients: Sequence[Tensor], targets: int
-    ) -> None:
-        """Apply the gradients of the mean loss over `targets`: the layers', then each table's."""
+    def update(self, layers: Tensor, tables: Sequence[Gradient], targets: Tensor) -> None:
+        """Apply the gradients of a loss summed over `targets`: the layers', then each table's.
+
+        Dividing only here, in fp32, keeps a large step's gradients big enough for 16 bits.
+        """
         self.state["steps"] += 1
+        layers = layers / targets
         if self._penalised:
             layers += self._penalty(torch.nn.utils.parameters_to_vector(self.parameters))
         layers *= (MAX_NORM / layers.norm()).clamp(max=1)
-        steps = self._direction("layers", layers, slice(None))
-        for parameter, step in zip(
-            self.parameters, steps.split([p.numel() for p in self.parameters]), strict=True
-        ):
-            parameter.sub_(step.view_as(parameter), alpha=self.settings.learning_rate)
+        steps = self._direction("layers", layers, slice(None)).split(
+            [p.numel() for p in self.parameters]
+        )
+        shaped = [step.view_as(p) for step, p in zip(steps, self.parameters, strict=True)]
+        torch._foreach_sub_(self.parameters, shaped, alpha=self.settings.learning_rate)
         self.network.encoder.hold_gates()
+        for name, gradient in zip(self.network.tables, tables, strict=True):
+            for uses in gradient.uses():
+                if self.fused:
+                    self.fused[name](uses)
+                else:
+                    self._update_rows(name, *row_sums(uses), targets)
 
-        rate, tables = self.settings.table_learning_rate, self.network.tables.items()
-        for (name, table), touched, gradient in zip(tables, rows, gradients, strict=True):
-            if self._penalised:
-                gradient += self._penalty(table.weight.index_select(0, touched))
-            if self.rules[name] == "adagrad":  # on the summed loss, so batch size does not matter
-                squares = gradient.norm(dim=1).square_().mul_(targets**2 / gradient.shape[1])
-                squares += table.squares.index_select(0, touched)
-                table.squares.index_copy_(0, touched, squares)
-                step = gradient.mul_(
-                    (squares + PRIOR_SQUARES).rsqrt_().mul_(-rate * targets)[:, None]
-                )
-            else:
-                step = self._direction(name, gradient, touched) * -rate
-            table.weight.index_add_(0, touched, step)
+    def _update_rows(self, name: str, rows: Tensor, sums: Tensor, targets: Tensor) -> None:
+        table = self.network.tables[name]
+        if self._penalised:
+            sums += targets * self._penalty(table.weight[rows])
+        if self.rules[name] == "adagrad":  # on the summed loss, so batch size does not matter
+            table.squares[rows] = squares = table.squares[rows] + sums.square().mean(1)
+            step = sums * (squares + PRIOR_SQUARES).rsqrt()[:, None]
+        else:
+            step = self._direction(name, sums / targets, rows)
+        table.weight.index_add_(0, rows, step, alpha=-self.settings.table_learning_rate)
 
     @property
     def _penalised(self) -> bool:

@@ -1,146 +1,166 @@
-"""One training step: indices built on the CPU, then loss, gradients, exchange and update.
+"""One training step, for any device and any number of ranks.
 
-Shapes: B sessions of this process, T plays, N targets, L layers, D hidden size.
+Plays stay on the device, shapes do not depend on values, and nothing is read on the host.
+Shapes: B sessions of this rank, T plays, L layers, D hidden size.
 """
 
-from typing import Any, NamedTuple
+from functools import partial
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from seqrec_model.data.feedback import is_positive
-from seqrec_model.data.sessions import Sessions
-from seqrec_model.network.network import Network
-from seqrec_model.network.repeats import mixture
-from seqrec_model.network.rows import Part, RowUses
-from seqrec_model.runtime.arrays import Array
+from seqrec_model.data.feedback import Feedback
+from seqrec_model.kernels.interface import Kernels, Uses
 from seqrec_model.settings import FitSettings
-from seqrec_model.training.distributed import World, lay_out, precision
+from seqrec_model.training.batches import Batch, Buffer
+from seqrec_model.training.distributed import Exchanging, finish, precision
+from seqrec_model.training.gradients import split
+from seqrec_model.training.graphs import Graphs
 from seqrec_model.training.loss import two_part_loss
 from seqrec_model.training.optimizer import Optimizer
+from seqrec_model.training.outputs import FlatOutput, TreeOutput
+from seqrec_model.training.routes import Directory
+from seqrec_model.training.shard import Shard
 
 SKIP_CREDIT = 0.3
 """How much a skipped track still counts as something that this listener might be playing."""
+MASKS = 4093
+"""Dropout masks drawn for each buffer. A session takes one by its place there, on any rank."""
 
 
-class Batch(NamedTuple):
-    tracks: Tensor
-    """[B, T] Inputs: every play but a session's last."""
-    following: Tensor
-    """[B, T] The play after each."""
-    feedback: Tensor
-    masks: Tensor | None
-    """[L, B, 1, D]"""
-    inputs: RowUses
-    """Of all processes together."""
-    first_input: int
-    places: Tensor
-    """[N] Where in the flattened inputs each target's state is."""
-    kinds: Tensor
-    """[2, N] Whether each target is positive, and whether negative."""
-    plan: Any
-    targets: int
-    """Of all processes together."""
-    idle: bool
-    """With fewer sessions than processes, this one takes the step on another's, for nothing."""
+class Stepper:
+    """`load` a buffer, then `learn` from or `score` each of the batches that that returns."""
 
+    def __init__(self, shard: Shard, settings: FitSettings, kernels: Kernels) -> None:
+        self.network, self.world = network, world = shard.network, shard.world
+        self.settings, self.kernels = settings, kernels
+        self.dtype = (
+            torch.bfloat16 if precision(settings, world.device) == "bf16" else torch.float32
+        )
+        self.optimizer = Optimizer(network, settings, kernels)
+        rows = shard.shardings["embedding"]
+        self.inputs, self.replicated = (
+            Directory.of(rows.owners, rows.places, world),
+            rows.replicated,
+        )
+        self.output = (
+            TreeOutput(shard, network.tree, kernels) if network.tree else FlatOutput(shard)
+        )
+        self.fixed_shapes = bool(kernels.capturable and self.optimizer.fused and network.tree)
+        self.graphs: Graphs | None = None
 
-def prepare(
-    network: Network,
-    sessions: Sessions,
-    settings: FitSettings,
-    world: World,
-    rng: np.random.Generator,
-) -> Batch:
-    """Build this process's share of a batch. Every process must pass the same `rng`."""
-    tracks, feedback, real = sessions.padded()
-    inputs, is_target = tracks[:, :-1], real[:, 1:].copy()
-    if settings.loss_steps == "last":
-        is_target[:, :-1] &= ~real[:, 2:]
-    first, end = (len(sessions) * rank // world.size for rank in (world.rank, world.rank + 1))
-    mine, model = slice(first, max(end, first + 1)), network.settings
-    positive = is_positive(feedback[mine, 1:][is_target[mine]])
-    earlier = int(is_target[:first].sum())
+        self.totals = torch.zeros(2, 2, dtype=torch.float64, device=world.device)
+        """The two summed losses of all ranks, and their counts of targets."""
+        self.tracks = torch.zeros(0, dtype=torch.int32, device=world.device)
+        self.feedback, self.capacity = torch.zeros_like(self.tracks, dtype=torch.uint8), 0
+        shape = network.settings.layers, MASKS, network.settings.hidden_size
+        self.masks = torch.ones(shape, dtype=self.dtype, device=world.device)
 
-    masks = None
-    if model.dropout:
-        draws = rng.random((model.layers, len(sessions), 1, model.hidden_size), np.float32)
-        masks = _tensor((draws[:, mine] >= model.dropout) / np.float32(1 - model.dropout))
-    # Padding repeats a session's first track, so that it touches no other row.
-    inputs = np.where(real[:, 1:], inputs, inputs[:, :1])
-    batch = Batch(
-        _tensor(inputs[mine]),
-        _tensor(tracks[mine, 1:]),
-        _tensor(feedback[mine, :-1]),
-        masks,
-        RowUses.of(inputs.ravel()),
-        first * inputs.shape[1],
-        _tensor(np.flatnonzero(is_target[mine])),
-        _tensor(np.stack([positive, ~positive]).astype(np.float32)),
-        network.output.plan(tracks[:, 1:][is_target], slice(earlier, earlier + len(positive)), rng),
-        int(is_target.sum()),
-        first == end,
-    )
-    moved: Batch = batch if world.device.type == "cpu" else _send(batch, world.device)
-    return moved
+    def load(self, buffer: Buffer, targets: int, rng: np.random.Generator) -> list[Batch]:
+        world, plays = self.world, len(buffer.tracks)
+        if not plays:
+            return []
+        # On a GPU, so that the steps do not depend on which kernels it can run.
+        batches = buffer.batches(targets, world, rng, few_shapes=world.device.type == "cuda")
+        capacity = 0
+        if world.size > 1:
+            directories = [
+                self.inputs,
+                *([self.output.directory] if isinstance(self.output, TreeOutput) else []),
+            ]
+            capacity = world.most(
+                buffer.most_sent(batches, world.size, *(d.destinations for d in directories))
+            )
+        if plays > len(self.tracks) or capacity > self.capacity:
+            # Graphs hold addresses and sizes. With room to spare, they are seldom made again.
+            room, self.capacity = (
+                max(plays + plays // 4, len(self.tracks)),
+                max(capacity + capacity // 8, self.capacity),
+            )
+            self.tracks, self.feedback = self.tracks.new_zeros(room), self.feedback.new_zeros(room)
+            self.graphs = Graphs() if self.fixed_shapes and world.device.type == "cuda" else None
+        self.tracks[:plays], self.feedback[:plays] = buffer.tracks, buffer.feedback
+        if dropout := self.network.settings.dropout:
+            kept = torch.from_numpy(rng.random(self.masks.shape, np.float32) >= dropout)
+            self.masks.copy_(kept.to(world.device) / (1 - dropout))
+        return batches
 
+    def learn(self, batch: Batch, rng: np.random.Generator) -> None:
+        """`rng` draws the `sampled` output's negatives, and must be the same on every rank."""
+        step = partial(self._step, plays=batch.plays, rng=rng)
+        if self.graphs is None:
+            finish(step(batch.spans))
+        else:
+            self.graphs.run((batch.plays, len(batch.spans)), step, batch.spans)
 
-def take_step(
-    network: Network, optimizer: Optimizer, batch: Batch, settings: FitSettings, world: World
-) -> Tensor:
-    """Learn from a batch. Return [2, 2]: the two summed losses and their counts of targets."""
-    embedded = F.embedding(batch.tracks, network.embedding.weight).requires_grad_()
-    bf16 = precision(settings, world.device) == "bf16"
-    with torch.autocast(world.device.type, torch.bfloat16, enabled=bf16):
-        inputs = embedded.bfloat16() if bf16 else embedded
-        states, _ = network.encoder(inputs, batch.feedback, batch.masks)
-    hidden = states.flatten(0, 1).index_select(0, batch.places).float()
+    @torch.no_grad()
+    def score(self, batch: Batch, rng: np.random.Generator) -> None:
+        """Only add to the totals, without dropout."""
+        finish(self._step(batch.spans, batch.plays, rng, learns=False))
 
-    drawn, backward = network.output.score(hidden.detach(), batch.plan)
-    log_probs, head = drawn.requires_grad_(), network.encoder.repeats
-    if head is not None:
-        odds = head(batch.tracks, batch.feedback)
-        log_probs = mixture(drawn, odds, batch.tracks, batch.following, batch.places)
-    losses = two_part_loss(log_probs, batch.kinds, settings.negative_weight, SKIP_CREDIT)
-    loss = losses.sum() / batch.targets
-    by_hidden, parts = backward(torch.autograd.grad(loss, drawn, retain_graph=True)[0])
-    by_input, *by_layer = torch.autograd.grad(
-        [hidden, loss], [embedded, *optimizer.parameters], [by_hidden, torch.ones_like(loss)]
-    )
-    small = [
-        Part(torch.stack([losses.detach(), batch.kinds.sum(1)])),
-        Part(torch.cat([gradient.reshape(-1) for gradient in by_layer])),
-    ]
-    parts = [Part(by_input.flatten(0, 1), batch.first_input, len(batch.inputs.order)), *parts]
-    rows = [batch.inputs.touched, *[network.output.touched(batch.plan)] * 2]
-    widths = (table.weight.shape[1] for table in network.tables.values())
-    as_rows = sum(len(touched) * width for touched, width in zip(rows, widths, strict=True))
-    # The rows' gradients can be made before the exchange or after it, whichever sends less.
-    if world.size > 1 and as_rows < sum(part.shape.numel() for part in parts):
-        mine = _by_row(network, batch, *lay_out(parts)[1])
-        totals, layers, *tables = world.all_reduce([*small, *map(Part, mine)], idle=batch.idle)
-    else:
-        totals, layers, *wholes = world.all_reduce([*small, *parts], idle=batch.idle)
-        tables = _by_row(network, batch, *wholes)
-    optimizer.update(layers, rows, tables, batch.targets)
-    return totals
+    def _step(
+        self, spans: Tensor, plays: int, rng: np.random.Generator, learns: bool = True
+    ) -> Exchanging[None]:
+        network, encoder = self.network, self.network.encoder
+        places = torch.arange(plays + 1, device=spans.device)
+        played = places < spans[:, 1:]
+        positions = (spans[:, :1] + places) * played
+        tracks, feedback, real = self.tracks[positions], self.feedback[positions], played[:, 1:]
+        wanted = real if self.settings.loss_steps == "all" else places[1:] == spans[:, 1:] - 1
+        inputs, targets = (
+            torch.where(real, tracks[:, :-1], -1),
+            torch.where(wanted, tracks[:, 1:], -1),
+        )
+        positive = feedback[:, 1:] < Feedback.SKIP.value
+        kinds = torch.stack([positive & wanted, ~positive & wanted]).flatten(1).float()
 
+        route = yield from self.inputs.route(
+            inputs.flatten(), positions[:, :-1].flatten(), self.capacity
+        )
+        rows = F.embedding(route.names.clamp(min=0), network.embedding.weight).to(self.dtype)
+        embedded = (yield from route.reply(rows)).requires_grad_(learns)
+        masks = self.masks[:, spans[:, 0] % MASKS] if learns and network.settings.dropout else None
+        states = encoder.encode(
+            embedded.view(*inputs.shape, -1), feedback[:, :-1], self.kernels.layer, masks
+        )
+        hidden = states.flatten(0, 1).contiguous()
 
-def _by_row(network: Network, batch: Batch, by_input: Tensor, *for_output: Tensor) -> list[Tensor]:
-    by_embedding = batch.inputs.sums(by_input, batch.inputs.order)
-    return [by_embedding, *network.output.gradients(batch.plan, *for_output)]
+        given = hidden.detach(), targets.flatten()
+        if isinstance(self.output, TreeOutput):
+            drawn, backward = yield from self.output.score(
+                *given, positions[:, 1:].flatten(), self.capacity
+            )
+        else:
+            drawn, backward = self.output.score(*given, rng)
+        log_probs = drawn.requires_grad_(learns).view(inputs.shape)
+        if encoder.repeats is not None:
+            log_probs = encoder.repeats.mix(log_probs, inputs, feedback[:, :-1], targets)
+        losses = two_part_loss(
+            log_probs.flatten(), kinds, self.settings.negative_weight, SKIP_CREDIT
+        )
+        totals = torch.stack([losses.detach(), kinds.sum(1)])
+        if not learns:
+            self.totals += (yield from self.world.all_reduce([totals]))[0]
+            return
 
+        # The repeat head's parameters come last, and are the only ones that act after the output.
+        parameters = self.optimizer.parameters
+        head = list(encoder.repeats.parameters()) if encoder.repeats is not None else []
+        by_drawn, *by_head = torch.autograd.grad(losses.sum(), [drawn, *head])
+        by_hidden, *by_output = yield from backward(by_drawn)
+        below = parameters[: len(parameters) - len(head)]
+        by_embedded, *by_layer = torch.autograd.grad(hidden, [embedded, *below], by_hidden)
+        by_row = yield from route.send(by_embedded.contiguous())
+        uses = Uses(
+            route.names[None], torch.ones_like(route.names, dtype=torch.float32)[None], by_row
+        )
+        tables = [split(uses, self.replicated, self.kernels), *by_output]
 
-def _tensor(array: Array) -> Tensor:
-    return torch.from_numpy(np.ascontiguousarray(array))
-
-
-def _send(value: Any, device: torch.device) -> Any:
-    """Copy nested tensors to a GPU without making the host wait."""
-    if isinstance(value, Tensor):
-        return value.pin_memory().to(device, non_blocking=True)
-    if isinstance(value, tuple):
-        return type(value)(*(_send(part, device) for part in value))
-    return value
+        layers = torch.cat([gradient.reshape(-1) for gradient in (*by_layer, *by_head)])
+        shared = [table.shared for table in tables if table.shared is not None]
+        totals, layers, *shared = yield from self.world.all_reduce([totals, layers, *shared])
+        tables = [t if t.shared is None else t._replace(shared=shared.pop(0)) for t in tables]
+        self.totals += totals
+        self.optimizer.update(layers, tables, totals[1].sum())

@@ -1,11 +1,12 @@
-"""Read sessions from Parquet in shuffled batches, a bounded buffer at a time.
+"""Read sessions from Parquet, a bounded buffer at a time.
 
-Every process reads the same stream and takes its share of each batch. So the shares are disjoint
-and the steps equal, whatever the files' number and sizes.
+A buffer's row groups are dealt out to the ranks, and each reads only its own.
 """
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 
 from seqrec_model.data.sessions import Sessions
 from seqrec_model.data.vocabulary import Vocabulary
-from seqrec_model.runtime.arrays import Array
+from seqrec_model.runtime.arrays import Array, offsets_of, run_offsets, run_starts
 
 FINGERPRINT = b"seqrec.vocabulary"
 """The Parquet metadata key that names the vocabulary a file's indices refer to."""
@@ -65,40 +66,43 @@ class Source:
         groups = [group._replace(share=min(1.0, plays / held)) for group in chosen]
         return Source(groups, self.catalogue)
 
-    def buffers(self, vocabulary: Vocabulary, rng: np.random.Generator) -> Iterator[Sessions]:
-        """Yield the sessions, numbered by `vocabulary` and without the tracks that it lacks."""
+    def buffers(
+        self,
+        vocabulary: Vocabulary,
+        rng: np.random.Generator,
+        plays: int = BUFFER_PLAYS,
+        rank: int = 0,
+        ranks: int = 1,
+    ) -> Iterator[list[Sessions]]:
+        """Yield this rank's parts of each buffer of about so many plays, in a random order.
+
+        Sessions are numbered by `vocabulary`, and are without the tracks that it lacks.
+        """
         indices = vocabulary.index(self.catalogue.keys)
-        parts, held = [], 0
-        for left, place in zip(
-            range(len(self.groups))[::-1], rng.permutation(len(self.groups)), strict=True
+        groups = [self.groups[place] for place in rng.permutation(len(self.groups))]
+        seeds = rng.integers(2**63, size=len(groups))
+        before = offsets_of(np.array([round(group.plays * group.share) for group in groups], int))
+        count = max(round(before[-1] / plays), 1)  # of equal size, so that none is a stub
+        for start, end in pairwise(
+            run_offsets(run_starts(before[:-1] * count // (before[-1] + 1)))
         ):
-            group = self.groups[place]
-            with pq.ParquetFile(group.path, metadata=group.footer) as file:
-                table = file.read_row_group(group.row_group, ["tracks", "feedback"], False)
-            sessions = Sessions.from_arrow(table).renumber(indices)
-            wanted = (sessions.lengths > 1) & (rng.random(len(sessions)) < group.share)
-            parts.append(sessions.take(np.flatnonzero(wanted)))
-            held += len(parts[-1].tracks)
-            if held >= BUFFER_PLAYS or not left:
-                yield Sessions.concatenate(parts)
-                parts, held = [], 0
-
-    def batches(
-        self, vocabulary: Vocabulary, targets: int, rng: np.random.Generator
-    ) -> Iterator[Sessions]:
-        for sessions in self.buffers(vocabulary, rng):
-            groups = by_length(sessions.lengths, targets, rng)
-            for place in rng.permutation(len(groups)):
-                yield sessions.take(groups[place])
+            yield [_read(groups[n], indices, seeds[n]) for n in range(start + rank, end, ranks)]
 
 
-def by_length(lengths: Array, targets: int, rng: np.random.Generator) -> list[Array]:
-    """Group sessions of about one length, so that padding is rare, with up to `targets` each."""
-    shuffled = rng.permutation(len(lengths))
-    order = shuffled[np.argsort(-lengths[shuffled], kind="stable")]
-    groups, start = [], 0
-    while start < len(order):
-        count = max(1, targets // int(lengths[order[start]] - 1))
-        groups.append(order[start : start + count])
-        start += count
-    return groups
+def _read(group: RowGroup, indices: Array, seed: int) -> Sessions:
+    with pq.ParquetFile(group.path, metadata=group.footer) as file:
+        table = file.read_row_group(group.row_group, ["tracks", "feedback"], False)
+    sessions = Sessions.from_arrow(table).renumber(indices)
+    wanted = (sessions.lengths > 1) & (
+        np.random.default_rng(seed).random(len(sessions)) < group.share
+    )
+    return sessions if wanted.all() else sessions.take(np.flatnonzero(wanted))
+
+
+def read_ahead(buffers: Iterator[list[Sessions]]) -> Iterator[list[Sessions]]:
+    """Read the next buffer on another thread while this one is used."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, buffers, None)
+        while (parts := coming.result()) is not None:
+            coming = reader.submit(next, buffers, None)
+            yield parts

@@ -30,10 +30,6 @@ class Tree:
         "children", "depths", node_branch="node_turn", leaf_branch="leaf_turn"
     )
 
-    def paths(self, tracks: Array) -> Array:
-        """Return the branches from the root down to each track, end to end."""
-        return _walk_up(self.node_branch, self.leaf_branch[tracks], np.cumsum(self.depths[tracks]))
-
     def mean_depth(self, weights: Array) -> float:
         return float(np.average(self.depths, weights=weights))
 
@@ -62,20 +58,6 @@ def _number(children: Array, root: int, tracks: int) -> tuple[Array, Array, Arra
         stack.append((children[child, 0] + 0, 2 * node, depth + 1))
         node += 1
     return numbered, node_branch, leaf_branch, depths, origin
-
-
-@compiled
-def _walk_up(node_branch: Array, branches_now: Array, ends: Array) -> Array:
-    """Take one step of every path at a time, so that their waits for memory overlap."""
-    branches, walking = np.empty(ends[-1] if len(ends) else 0, np.int32), len(ends)
-    while walking:
-        still = 0
-        for path in range(walking):
-            branch, end = branches_now[path], ends[path] - 1
-            branches[end], branches_now[still], ends[still] = branch, node_branch[branch >> 1], end
-            still += branch > 1  # the root's branches are 0 and 1
-        walking = still
-    return branches
 
 
 @compiled

@@ -1,15 +1,13 @@
-"""Training events per second, reading included, beside the textbook trainer and the bare LSTM.
+"""Training events per second, reading included, beside the release and the textbook trainer.
 
-Runs on a GPU if there is one. Arguments: the catalogue sizes; the default is 100,000 and 1M.
+Runs on a GPU if there is one. Arguments: the catalogue sizes; the default is 1M.
 """
 
-import re
 import resource
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from multiprocessing import get_context
@@ -21,28 +19,25 @@ import torch.nn.functional as F
 from torch import nn
 
 from seqrec_model.data.sessions import Sessions
+from seqrec_model.kernels import plain
 from seqrec_model.network.start import starting_network
-from seqrec_model.network.storage import save_network
 from seqrec_model.runtime.arrays import offsets_of
 from seqrec_model.runtime.memory import reuse_freed_memory
 from seqrec_model.settings import FitSettings, ModelSettings
 from seqrec_model.training.checkpoints import Checkpoints, Progress
 from seqrec_model.training.distributed import World, device_type, precision
-from seqrec_model.training.fit import Trainer, batch_targets
-from seqrec_model.training.launch import Job, Topology, launch
+from seqrec_model.training.shard import Shard
 from seqrec_model.training.stream import Source
+from seqrec_model.training.trainer import Trainer, batch_targets
+from seqrec_model.training.tuning import choose_kernels
+from tests.benchmarks.release import released
 from tests.model import making
 
 DEVICE = torch.device(device_type(FitSettings()))
-SETTINGS = FitSettings(batch_targets=batch_targets(20_000_000, World(DEVICE)))
+SETTINGS = FitSettings(batch_events=batch_targets(20_000_000, World(DEVICE)))
 """The defaults for 20M plays. On a CPU that is the textbook's batch, and fewer plays are timed."""
-PLAYS = 50_000_000 if DEVICE.type == "cuda" else 1_500_000
+PLAYS = 50_000_000 if DEVICE.type == "cuda" else 1_000_000
 WIDTH, BATCH, STEPS, NEGATIVES = 128, 256, 16, 2048
-GROUPS = {
-    "the LSTM": "rnn|lstm",
-    "tables and tree": "embedding|sparse|index|scatter|segment",
-    "other tensor operations": "",
-}
 PEER = Path(__file__).parents[2] / ".peers/rectools/bin/python"
 
 
@@ -89,12 +84,12 @@ def textbook(tracks):
 def bare_lstm():
     """Forward and backward alone, at our precision."""
     lstm = nn.LSTM(WIDTH, WIDTH, 2, device=DEVICE)
+    dtype = torch.bfloat16 if precision(SETTINGS, DEVICE) == "bf16" else torch.float32
     batch = 2048 if DEVICE.type == "cuda" else BATCH
     inputs = torch.randn(STEPS, batch, WIDTH, device=DEVICE, requires_grad=True)
 
     def step():
-        with torch.autocast(DEVICE.type, torch.bfloat16, precision(SETTINGS, DEVICE) == "bf16"):
-            loss = lstm(inputs)[0].float().sum()
+        loss = plain.layer(lstm, inputs.to(dtype)).float().sum()
         loss.backward()
         return loss
 
@@ -111,38 +106,16 @@ def plain_baselines(tracks):
         return pool.submit(baselines, tracks).result()
 
 
-def ceiling():
-    """Events per second if the LSTM's arithmetic ran as fast as one large matrix product."""
-    dtype = torch.bfloat16 if precision(SETTINGS, DEVICE) == "bf16" else torch.float32
-    rows = SETTINGS.batch_targets
-    inputs, gates = (
-        torch.randn(n, 2 * WIDTH, device=DEVICE, dtype=dtype) for n in (rows, 4 * WIDTH)
-    )
-    return speed(lambda: (inputs @ gates.T)[0, 0], rows / 6, 2)  # two layers, three products each
-
-
-def profile(network, path):
-    """Print the shares of a pass's time on the host."""
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
-        done = one_pass(network, path, SETTINGS, 200_000)
-    shares = Counter()
-    for operation in profiler.key_averages():
-        groups = (name for name, words in GROUPS.items() if re.search(words, operation.key, re.I))
-        shares[next(groups)] += operation.self_cpu_time_total / 1e6 / done.seconds
-    shares["Python and the loader"] = 1 - shares.total()
-    print("  profile:", ", ".join(f"{name} {share:.0%}" for name, share in shares.most_common()))
-
-
 def sasrec(path, tracks):
     command = [PEER, Path(__file__).with_name("sasrec.py"), path, str(tracks)]
     return float(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1])
 
 
-def prepared(tracks, folder):
+def prepared(tracks, folder, plays=PLAYS):
     """Return the default network, and a file of sessions of 5 to 50 Zipf-popular tracks."""
     rng = np.random.default_rng(0)
     lengths, names = (
-        (5 + rng.geometric(1 / 13, PLAYS // 17) - 1).clip(max=50),
+        (5 + rng.geometric(1 / 13, plays // 17) - 1).clip(max=50),
         rng.permutation(tracks),
     )
     plays = names[zipf(tracks, lengths.sum(), rng)].astype(np.int32)
@@ -155,67 +128,63 @@ def prepared(tracks, folder):
     return network, making.write(folder / "sessions.parquet", sessions, tracks, 4096)
 
 
-def one_pass(network, path, settings, plays):
-    world, source = World(DEVICE), Source.open([path], network.vocabulary)
-    trainer = Trainer(
-        network, settings, world, Checkpoints(path.parent / "saved", world), Progress()
-    )
-    trainer.run_pass(source.subsample(plays, np.random.default_rng(0)), "benchmark")
-    return trainer.progress
-
-
 def ours(network, path, settings=SETTINGS):
-    one_pass(network, path, settings, 50_000)  # compiles
-    done = one_pass(network, path, settings, 2 * PLAYS)
-    return done.events / done.seconds
-
-
-def ranks(network, path):
-    """One process of one thread against two, under torchrun."""
-    save_network(network, path.parent / "start")
-    words, settings = network.vocabulary, replace(SETTINGS, epochs=1)
-    job = Job(path.parent / "start", False, [path], [], words, words, network.popularity, settings)
-    threads, speeds = torch.get_num_threads(), []
-    for processes in (1, 2):
-        torch.set_num_threads(processes)  # shared out among the processes
-        done = launch(job, Topology(processes), path.parent / f"ranks-{processes}")
-        speeds.append(done.progress.events / done.progress.seconds)
-    torch.set_num_threads(threads)
-    print(
-        f"  one rank {speeds[0]:,.0f}, two {speeds[1]:,.0f} events/s: {speeds[1] / speeds[0]:.2f}x"
+    world, source = World(DEVICE), Source.open([path], network.vocabulary)
+    kernels, saved = (
+        choose_kernels(network.settings, settings, world),
+        Checkpoints(path.parent, world),
     )
-    print(f"  {done.bytes_exchanged / done.progress.events:,.0f} bytes exchanged per event")
+    trainer = Trainer(Shard.of(network, world), settings, kernels, saved, Progress())
+    # The first pass compiles, and on a GPU captures a graph for each length.
+    for plays in (50_000 if DEVICE.type == "cpu" else 5_000_000, 2 * PLAYS):
+        trainer.progress = Progress()
+        trainer.run_pass(source.subsample(plays, np.random.default_rng(0)), "benchmark")
+    print(f"  {kernels.name} kernels, {precision(settings, DEVICE)}")
+    return trainer.progress.events / trainer.progress.seconds
+
+
+RELEASE = """
+import sys, tempfile, dataclasses, pathlib
+from tests.benchmarks import training
+training.reuse_freed_memory()
+training.PLAYS = int(sys.argv[2])
+with tempfile.TemporaryDirectory() as folder:
+    given = training.prepared(int(sys.argv[1]), pathlib.Path(folder))
+    print(training.ours(*given, dataclasses.replace(training.SETTINGS, precision=sys.argv[3])))
+"""
+
+
+def release(tracks, exactness):
+    """The release's own benchmark, on the same plays."""
+    command = [sys.executable, "-c", RELEASE, str(tracks), str(PLAYS), exactness]
+    return float(subprocess.check_output(command, **released()).split()[-1])
 
 
 def main():
     reuse_freed_memory()  # as the training processes do
-    print(f"{DEVICE.type}, {torch.get_num_threads()} threads, {precision(SETTINGS, DEVICE)}")
-    for tracks in map(int, sys.argv[1:] or (100_000, 1_000_000)):
+    print(f"{DEVICE.type}, {torch.get_num_threads()} threads")
+    for tracks in map(int, sys.argv[1:] or [1_000_000]):
         with tempfile.TemporaryDirectory() as folder:
             network, path = prepared(tracks, Path(folder))
-            fast, peak = ours(network, path), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            print(
-                f"{tracks:,} tracks: {fast:,.0f} events/s, peak {peak / 2**20:.1f} GiB", flush=True
-            )
+            for exactness in sorted({"fp32", precision(SETTINGS, DEVICE)}, reverse=True):
+                fast = ours(network, path, replace(SETTINGS, precision=exactness))
+                peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+                print(f"{tracks:,} tracks: {fast:,.0f} events/s, peak {peak:.1f} GiB", flush=True)
+                if tracks <= 1_000_000:
+                    before = release(tracks, exactness)
+                    print(f"  the release {before:,.0f}: {fast / before:.2f}x", flush=True)
             if tracks > 1_000_000:  # SparseAdam would need 30 GiB at 10M
                 continue
             (slow, lstm), (helped, other_lstm) = plain_baselines(tracks), baselines(tracks)
-            exact, limit = fast, max(lstm, other_lstm)
-            if precision(SETTINGS, DEVICE) != "fp32":
-                exact = ours(network, path, replace(SETTINGS, precision="fp32"))
-            print(f"  textbook {slow:,.0f}: {fast / slow:.1f}x, and {exact / slow:.1f}x in fp32")
+            print(f"  textbook {slow:,.0f}: {fast / slow:.1f}x")
             print(f"  textbook with our allocator settings {helped:,.0f}: {fast / helped:.1f}x")
+            limit = max(lstm, other_lstm)
             print(f"  nn.LSTM alone {limit:,.0f}: {fast / limit:.0%}", flush=True)
-            most = ceiling()
-            print(f"  matrix products alone {most:,.0f}: {most / slow:.1f}x the textbook")
-            profile(network, path)
             if PEER.exists():
                 peer = sasrec(path, tracks)
                 print(f"  RecTools' SASRec {peer:,.0f}: {fast / peer:.1f}x", flush=True)
             else:
                 print("  RecTools' SASRec: skipped; `make bench` installs it")
-            if DEVICE.type == "cpu":
-                ranks(network, path)
 
 
 if __name__ == "__main__":

@@ -10,14 +10,16 @@ import torch
 from seqrec_model.data.feedback import Feedback
 from seqrec_model.data.sessions import Sessions
 from seqrec_model.data.vocabulary import Vocabulary
+from seqrec_model.kernels.cpu import NUMBA
 from seqrec_model.network.start import starting_network
 from seqrec_model.network.storage import learnt
 from seqrec_model.runtime.arrays import offsets_of
 from seqrec_model.settings import FitSettings, ModelSettings
+from seqrec_model.training.batches import Buffer
 from seqrec_model.training.distributed import World
-from seqrec_model.training.optimizer import Optimizer
-from seqrec_model.training.step import prepare, take_step
-from seqrec_model.training.stream import FINGERPRINT, by_length
+from seqrec_model.training.shard import Shard
+from seqrec_model.training.step import Stepper
+from seqrec_model.training.stream import FINGERPRINT
 
 EXACT = FitSettings(precision="fp32", device="cpu")
 OUTPUTS = ("huffman", "genre", "sampled", "full")
@@ -67,17 +69,28 @@ def write(path, some, tracks, row_group_size=50):
     return path
 
 
-def train(net, some, epochs=1, events=256, settings=EXACT, world=None):
-    world, rng = world or World(), np.random.default_rng(0)
-    net.move(world.device)
-    optimizer = Optimizer(net, settings)
+def stepper(net, settings=EXACT, world=None, kernels=NUMBA):
+    """It changes the network in place."""
+    return Stepper(Shard.of(net, world or World()), settings, kernels)
+
+
+def train(net, some, epochs=1, events=256, **options):
+    """Return the summed losses, and their counts of targets."""
+    steps, rng = stepper(net, **options), np.random.default_rng(0)
+    buffer = Buffer.gathered([some], steps.world)
     for _ in range(epochs):
-        groups = by_length(some.lengths, events, rng)
-        for place in rng.permutation(len(groups)):
-            batch = prepare(net, some.take(groups[place]), settings, world, rng)
-            totals = take_step(net, optimizer, batch, settings, world)
+        for batch in steps.load(buffer, events, rng):
+            steps.learn(batch, rng)
     net.move(torch.device("cpu"))
-    return totals
+    return steps.totals.cpu()
+
+
+def path(tree, track):
+    """Return the branches from the root down to a track."""
+    branches = [int(tree.leaf_branch[track])]
+    while branches[0] > 1:
+        branches.insert(0, int(tree.node_branch[branches[0] >> 1]))
+    return branches
 
 
 def state(net, tracks, feedback=None):

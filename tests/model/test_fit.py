@@ -12,12 +12,15 @@ import torch
 from seqrec_model.data.vocabulary import Vocabulary
 from seqrec_model.errors import SeqrecError
 from seqrec_model.network.growth import grow
+from seqrec_model.network.start import starting_network
 from seqrec_model.network.storage import load_network, save_network
-from seqrec_model.training import fit as fitting
+from seqrec_model.settings import ModelSettings
+from seqrec_model.training import trainer
 from seqrec_model.training.distributed import World
 from seqrec_model.training.fit import Data, fit
 from seqrec_model.training.launch import Job, Topology, launch
-from seqrec_model.training.step import prepare
+from seqrec_model.training.shard import Shard
+from seqrec_model.training.step import Stepper
 from seqrec_model.training.stream import Source
 from tests.model import making
 
@@ -38,9 +41,7 @@ def job_in(folder, settings=SHORT, make=making.chain, **model):
 def fit_here(job, folder, **changes):
     older, fresh = (Source.open(paths, job.catalogue) for paths in (job.older, job.fresh))
     data = Data(older, fresh, job.vocabulary, job.popularity)
-    progress = fit(
-        load_network(job.start), data, replace(job.settings, **changes), World(), folder, warm=False
-    )
+    progress = fit(job.start, data, replace(job.settings, **changes), World(), folder, warm=False)
     return progress, final(folder)
 
 
@@ -58,45 +59,73 @@ def test_the_same_seed_gives_the_same_model_and_another_does_not(tmp_path):
     assert not torch.equal(first.embedding.weight, other.embedding.weight)
 
 
-@pytest.mark.parametrize(("output", "events"), [("huffman", 64), ("huffman", 16), ("sampled", 64)])
-def test_two_ranks_match_one_on_uneven_data(tmp_path, output, events):
-    """With 64 events the ranks exchange rows; with 16 states, and one is often idle."""
-    job = job_in(
-        tmp_path, replace(SHORT, batch_events=events), making.random_sessions, output=output
-    )
-    progress, alone = fit_here(job, tmp_path / "one")
-    report = launch(job, Topology(processes=2), tmp_path / "two")
-    assert (report.processes, report.progress.events) == (2, progress.events)
-    making.assert_same_weights(final(tmp_path / "two"), alone, 2e-3)
+def wide_job(folder, settings, **model):
+    """Enough tracks that most rows have one owner, and some so popular that all ranks have them."""
+    popularity, rng = 1 + 2000 // np.arange(1, 701), np.random.default_rng(0)
 
-
-@pytest.mark.parametrize("size", [2, 3, 8])
-def test_ranks_share_out_every_target_once_and_touch_the_same_rows(tmp_path, size):
-    job, net, seen = job_in(tmp_path), making.network(40), 0
-    source = Source.open(job.older, job.catalogue)
-    for sessions in source.batches(net.vocabulary, 30, np.random.default_rng(0)):
-        shares = [
-            prepare(net, sessions, SHORT, World(rank=r, size=size), np.random.default_rng(0))
-            for r in range(size)
-        ]
-        assert sum(share.kinds.sum() for share in shares if not share.idle) == shares[0].targets
-        assert all(
-            torch.equal(share.plan.uses.touched, shares[0].plan.uses.touched) for share in shares
+    def make(count, tracks):
+        some = making.random_sessions(count, tracks, seed=count)
+        drawn = rng.choice(
+            tracks, len(some.tracks), p=popularity[:tracks] / popularity[:tracks].sum()
         )
-        seen += shares[0].targets
-    assert seen == source.plays - 211
+        return making.write(
+            folder / f"{count}.parquet", replace(some, tracks=drawn.astype(np.int32)), 700
+        )
+
+    network = starting_network(
+        ModelSettings(hidden_size=16, negatives=16, **model),
+        making.vocabulary(600),
+        popularity[:600],
+    )
+    save_network(network, folder / "start")
+    older, everything = [make(count, 600) for count in (1, 7, 203)], making.vocabulary(700)
+    return Job(
+        folder / "start",
+        False,
+        older,
+        [make(41, 700)],
+        everything,
+        everything,
+        popularity,
+        settings,
+    )
 
 
-def test_the_exchange_stops_growing_with_the_catalogue_but_for_a_number_per_branch(monkeypatch):
-    monkeypatch.setattr(torch.distributed, "all_reduce", lambda tensor: None)  # only sizes matter
-    sent, besides_branches = [], []
-    for tracks in (40, 2000, 50_000):
-        net, world = making.network(tracks), World(size=2)
-        plays = np.random.default_rng(0).integers(tracks, size=(30, 9))
-        making.train(net, making.sessions(plays), world=world)
-        sent.append(world.bytes_exchanged)
-        besides_branches.append(sent[-1] - 4 * net.tree.depths[plays[:, 1:]].sum())
-    assert sent[0] < besides_branches[1] == besides_branches[2]
+def test_three_ranks_go_on_from_one_ranks_checkpoint_to_its_model(tmp_path, monkeypatch):
+    """The files are uneven, and with 16 targets a step some rank is often idle."""
+    job = wide_job(tmp_path, replace(SHORT, batch_events=16, epochs=1, checkpoint_minutes=0))
+    progress, alone = fit_here(job, tmp_path / "one")
+    dies_at_step(monkeypatch, 31)
+    with pytest.raises(KeyboardInterrupt):
+        fit_here(job, tmp_path / "three")
+    report = launch(job, Topology(processes=3), tmp_path / "three")
+    assert (report.processes, report.progress.events) == (3, progress.events)
+    assert report.progress.curves == [pytest.approx(curve, rel=1e-4) for curve in progress.curves]
+    making.assert_same_weights(final(tmp_path / "three"), alone, 1e-3)
+
+
+def test_two_ranks_match_one_with_another_output_and_optimizer(tmp_path):
+    """And one rank goes on from their last checkpoint."""
+    settings = replace(SHORT, optimizer="sgd", learning_rate=0.05, l2=0.01, checkpoint_minutes=0)
+    job = wide_job(tmp_path, settings, output="sampled")
+    launch(job, Topology(processes=2), tmp_path / "two")
+    making.assert_same_weights(final(tmp_path / "two"), fit_here(job, tmp_path / "one")[1], 1e-3)
+    longer = [fit_here(job, tmp_path / name, fresh_epochs=2)[1] for name in ("one", "two")]
+    making.assert_same_weights(*longer, 1e-3)
+
+
+def dies_at_step(monkeypatch, last):
+    steps, learn = [], Stepper.learn
+
+    def step(*arguments):
+        steps.append(None)
+        if len(steps) == last:
+            raise KeyboardInterrupt
+        return learn(*arguments)
+
+    monkeypatch.setattr(trainer, "CHECK_EVERY", 2)
+    monkeypatch.setattr(Stepper, "learn", step)
+    return steps
 
 
 def test_stops_early_and_keeps_the_best_epoch(tmp_path):
@@ -119,17 +148,9 @@ def test_the_final_network_has_learnt_tracks_that_only_the_holdout_has(tmp_path)
 
 @pytest.mark.parametrize(("dies_at", "minutes"), [(3, 0), (30, 0), (50, 0), (50, 10)])
 def test_resuming_gives_the_model_of_an_unbroken_run(tmp_path, monkeypatch, dies_at, minutes):
-    job, steps, real = job_in(tmp_path), [], fitting.take_step
-
-    def step(*arguments):
-        steps.append(None)
-        if len(steps) == dies_at:
-            raise KeyboardInterrupt
-        return real(*arguments)
-
+    job = job_in(tmp_path)
     expected, unbroken = fit_here(job, tmp_path / "clean")
-    monkeypatch.setattr(fitting, "CHECK_EVERY", 2)
-    monkeypatch.setattr(fitting, "take_step", step)
+    steps = dies_at_step(monkeypatch, dies_at)
     with pytest.raises(KeyboardInterrupt):
         fit_here(job, tmp_path / "broken", checkpoint_minutes=minutes)
     progress, resumed = fit_here(job, tmp_path / "broken", checkpoint_minutes=minutes)
@@ -172,7 +193,8 @@ def test_growing_keeps_what_remaining_tracks_learnt(output):
     parent = making.network(40, hidden_size=32, output=output)
     making.train(parent, making.chain(800, 40), 6)
     keys = np.arange(5, 48)  # five retire, eight arrive
-    grown = grow(parent, Vocabulary(keys), np.full(43, 20), [making.sessions([[0, 36, 37]])], 0)
+    fresh = [making.sessions([[0, 36, 37]])]
+    grown = Shard.dealt(*grow(parent, Vocabulary(keys), np.full(43, 20), fresh, 0), World()).network
     assert making.chances(grown, [40]).sum() == pytest.approx(1, abs=1e-4)
     for track in range(5, 40):
         np.testing.assert_array_equal(

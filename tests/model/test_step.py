@@ -7,20 +7,21 @@ import torch
 
 from seqrec_model.data.feedback import is_positive
 from seqrec_model.network.storage import learnt
+from seqrec_model.training.batches import Buffer
 from seqrec_model.training.distributed import World
 from seqrec_model.training.loss import two_part_loss
-from seqrec_model.training.optimizer import MAX_NORM, Optimizer
-from seqrec_model.training.step import SKIP_CREDIT, prepare, take_step
+from seqrec_model.training.optimizer import MAX_NORM
+from seqrec_model.training.step import SKIP_CREDIT
 from tests.model import making
+from tests.model.watching import Watching
 
 PLAIN_SGD = replace(
     making.EXACT, optimizer="sgd", momentum=0, learning_rate=0.1, table_learning_rate=0.1
 )
 
 
-def one_step(net, some, settings):
-    batch = prepare(net, some, settings, World(), np.random.default_rng(0))
-    return take_step(net, Optimizer(net, settings), batch, settings, World())
+def one_step(net, some, settings, **options):
+    return making.train(net, some, events=10_000, settings=settings, **options)
 
 
 def unpadded_loss(net, some, embedding, weight, bias):
@@ -31,10 +32,14 @@ def unpadded_loss(net, some, embedding, weight, bias):
         tracks, feedback = torch.tensor(one.tracks).long(), torch.tensor(one.feedback).long()
         states = net.encoder(embedding[tracks][None], feedback[None])[0][0]
         for play, (state, target) in enumerate(zip(states, one.tracks[1:], strict=False), 1):
-            branches = torch.tensor(net.tree.paths(target[None])).long()
-            logits = weight[branches >> 1] @ state + bias[branches >> 1, 0]
-            drawn = torch.sigmoid(logits * (2 * (branches & 1) - 1)).prod()
-            odds = net.encoder.repeats(tracks[None, :play], feedback[None, :play])[0, -1]
+            logits = weight @ state + bias[:, 0]
+            if net.tree is None:
+                drawn = logits.softmax(0)[target]
+            else:
+                branches = torch.tensor(making.path(net.tree, target))
+                drawn = torch.sigmoid(logits[branches >> 1] * (2 * (branches & 1) - 1)).prod()
+            scale, odds = net.encoder.repeats(tracks[None, :play], feedback[None, :play])
+            odds = scale[0, -1] * odds[0, -1]
             copied = odds[tracks[:play] == int(target)].sum()
             log_probs.append(((drawn + copied) / (1 + odds.sum())).log())
         positive += is_positive(one.feedback[1:]).tolist()
@@ -44,9 +49,20 @@ def unpadded_loss(net, some, embedding, weight, bias):
     ).sum() / len(log_probs)
 
 
-@pytest.mark.parametrize("cell", ["lstm", "gru", "rnn"])
-def test_a_padded_step_equals_autograd_on_the_sessions_one_by_one(cell):
-    net, some = making.network(dropout=0, cell=cell), making.random_sessions(9, 40)
+@pytest.mark.parametrize(
+    "model",
+    [
+        {},
+        {"cell": "gru"},
+        {"cell": "rnn"},
+        {"output": "genre"},
+        {"output": "full"},
+        {"dense_size": 5},
+    ],
+    ids=str,
+)
+def test_a_padded_step_equals_autograd_on_the_sessions_one_by_one(model):
+    net, some = making.network(dropout=0, **model), making.random_sessions(9, 40)
     expected = copy.deepcopy(net)
     tables = [table.weight.requires_grad_() for table in expected.tables.values()]
     loss = unpadded_loss(expected, some, *tables)
@@ -85,7 +101,9 @@ def test_only_touched_rows_change(optimizer):
         return set(np.flatnonzero((learnt(net)[name] != before[name]).any(dim=1)))
 
     assert changed("embedding.weight") == {5, 6, 7, 9}
-    assert changed("output.weight") == set(net.tree.paths(np.array([6, 7, 8, 5])) >> 1)
+    assert changed("output.weight") == {
+        branch >> 1 for track in (5, 6, 7, 8) for branch in making.path(net.tree, track)
+    }
 
 
 def test_loss_on_the_last_step_only_has_one_target_per_session():
@@ -142,3 +160,47 @@ def test_advancing_under_two_readings_equals_the_encoder(settings):
             embedded[plays].numpy(), feedback[:, plays].astype(np.uint8), state
         )
         np.testing.assert_allclose(hidden, expected[:, plays.stop - 1], atol=1e-4)
+
+
+def test_the_sampled_output_estimates_the_full_ones_loss():
+    losses = [
+        one_step(
+            making.network(3000, output=output, negatives=800),
+            making.random_sessions(40, 3000),
+            making.EXACT,
+        )
+        for output in ("sampled", "full")
+    ]
+    torch.testing.assert_close(*losses, rtol=0.05, atol=0)
+
+
+@pytest.mark.parametrize("gpus", [1, 8, 64])
+def test_16_bit_gradients_stay_accurate_however_many_targets_a_step_has(gpus):
+    """The other ranks' 32,768 targets each are counted, but bring no gradient."""
+
+    class Crowded(World):
+        def all_reduce(self, parts):
+            parts[0][1, 0] += 32_768 * gpus
+            yield from ()
+            return parts
+
+    def first_layer(precision):
+        steps, rng = (
+            making.stepper(
+                making.network(hidden_size=32),
+                replace(making.EXACT, precision=precision),
+                Crowded(),
+            ),
+            np.random.default_rng(0),
+        )
+        [batch] = steps.load(
+            Buffer.gathered([making.random_sessions(60, 40)], steps.world), 1000, rng
+        )
+        with Watching() as seen:
+            steps.learn(batch, rng)
+        return steps.optimizer.state["layers.moment0"][: 4 * 32 * 40], seen.types
+
+    (rough, types), (exact, _) = first_layer("bf16"), first_layer("fp32")
+    assert torch.bfloat16 in types
+    assert torch.float16 not in types
+    assert 0 < (rough - exact).norm() / exact.norm() < 0.02

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from seqrec_model.tree.genres import genre_tree
 from seqrec_model.tree.graft import graft
 from seqrec_model.tree.huffman import huffman_tree
+from tests.model.making import path
 
 WEIGHTS = st.lists(st.integers(1, 10) | st.integers(1, 10**9), min_size=2, max_size=200).map(
     np.array
@@ -21,10 +22,6 @@ def least_total_length(weights):
         heapq.heappush(heap, merged)
         total += merged
     return total
-
-
-def path(tree, track):
-    return tree.paths(np.array([track])).tolist()
 
 
 def assert_whole(tree):

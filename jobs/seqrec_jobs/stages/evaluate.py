@@ -114,7 +114,8 @@ def _score(
 
 def _past_sessions(dataset: Dataset, model: Bundle) -> Sessions | None:
     rng, source = np.random.default_rng(0), Source.open(dataset.sequences("older"), dataset.keys)
-    return next(source.subsample(KNN_PLAYS, rng).buffers(model.catalogue.vocabulary, rng), None)
+    parts = next(source.subsample(KNN_PLAYS, rng).buffers(model.catalogue.vocabulary, rng), None)
+    return Sessions.concatenate(parts) if parts else None
 
 
 def _facts(
