@@ -92,4 +92,4 @@ class BlendSettings:
     network: bool = setting(True, "Off, the blend does without the network, to show its worth.")
     neighbours: int = setting(100, "Most neighbours kept per track.", ge=1, le=1000)
     profile_plays: int = setting(20_000, "Newest plays kept per listener.", ge=0, le=20_000)
-    fit_cases: int = setting(250_000, "Most holdout plays that the ranker is fitted on.", ge=1)
+    fit_cases: int = setting(130_000, "Most holdout plays that the ranker is fitted on.", ge=1)

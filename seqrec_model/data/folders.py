@@ -3,17 +3,14 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 
 from seqrec_model.data import blocklist
 from seqrec_model.errors import SeqrecError
-from seqrec_model.runtime.arrays import Array
+from seqrec_model.runtime.arrays import Array, LazyRows, Rows, chunks
 from seqrec_model.runtime.disk import checksum, make_folder, sync
-
-if TYPE_CHECKING:  # so that a folder can be checked without the seconds that torch takes to load
-    from torch import Tensor
 
 FORMAT = 2
 HEADER = "header.json"
@@ -35,7 +32,7 @@ def stored_as(*same: str, **renamed: str) -> dict[str, str]:
     return {name: name for name in same} | renamed
 
 
-def save_folder(folder: Path, arrays: Mapping[str, "Array | Tensor"], **header: Any) -> None:
+def save_folder(folder: Path, arrays: Mapping[str, Rows], **header: Any) -> None:
     """Write the arrays, then the header: a folder that has a header is whole.
 
     The header also has checksums of the files that are there already.
@@ -45,8 +42,7 @@ def save_folder(folder: Path, arrays: Mapping[str, "Array | Tensor"], **header: 
     for stale in (folder / HEADER, partial):
         stale.unlink(missing_ok=True)
     for name, array in arrays.items():
-        values = array.detach().cpu().numpy() if hasattr(array, "detach") else array
-        np.save(folder / f"{name}.npy", values, allow_pickle=False)
+        _save(folder / f"{name}.npy", array)
     fixed = [path for path in folder.iterdir() if path.is_file() and path.name != blocklist.FILE]
     checksums = {path.name: checksum(path) for path in sorted(fixed)}
     own = {"format": FORMAT, "arrays": list(arrays), "checksums": checksums}
@@ -54,6 +50,18 @@ def save_folder(folder: Path, arrays: Mapping[str, "Array | Tensor"], **header: 
     sync(*fixed, partial, folder)
     partial.replace(folder / HEADER)
     sync(folder)
+
+
+def _save(path: Path, array: Rows) -> None:
+    if not isinstance(array, LazyRows):
+        values = array.detach().cpu().numpy() if hasattr(array, "detach") else array
+        np.save(path, values, allow_pickle=False)
+        return
+    with path.open("wb") as stream:
+        header = {"descr": "<f4", "fortran_order": False, "shape": array.shape}
+        np.lib.format.write_array_header_1_0(stream, header)
+        for rows in chunks(array.shape[0]):
+            stream.write(np.ascontiguousarray(array[rows], "<f4").data)
 
 
 def load_folder(folder: Path) -> tuple[dict[str, Array], dict[str, Any]]:

@@ -36,6 +36,8 @@ ROUGH_CASES = 4000
 HARDEST, KEPT = 28, 40
 EPOCHS, LEAST_STEPS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 4, 200, 128, 0.008, 0.15
 MOST_THREADS = 4
+CEILING = 0.005
+"""About the probability of the twentieth track in a pool."""
 
 
 class Example(NamedTuple):
@@ -134,7 +136,9 @@ def _fit(examples: list[Example], features: Sequence[str], settings: FitSettings
         logits, shifts = ranker(own, rivals, steering)
         log_probs = (logits + shifts + log_weights).log_softmax(1)[:, 0]
         kinds = torch.stack([positive, 1 - positive])
-        loss = two_part_loss(log_probs, kinds, settings.negative_weight).sum() / size
+        loss = (
+            two_part_loss(log_probs, kinds, settings.negative_weight, ceiling=CEILING).sum() / size
+        )
         adam.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 20, 1 - step / steps)
         adam.zero_grad()
         loss.backward()

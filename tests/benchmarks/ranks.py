@@ -16,6 +16,7 @@ import torch
 from seqrec_model.network.storage import save_network
 from seqrec_model.settings import FitSettings
 from seqrec_model.training.launch import Job, Topology, _under_torchrun
+from tests.benchmarks.measuring import report
 from tests.benchmarks.training import DEVICE, prepared
 
 ON_GPU = DEVICE.type == "cuda"
@@ -40,10 +41,10 @@ def trained(folder, tracks, plays, counts):
         peaks, done = {}, threading.Event()
         threading.Thread(target=watch, args=(peaks, done)).start()
         try:
-            report = _under_torchrun(job, Topology(ranks), folder / str(ranks))
+            outcome = _under_torchrun(job, Topology(ranks), folder / str(ranks))
         finally:
             done.set()
-        yield report, [peak / 2**30 for _, peak in sorted(peaks.items())]
+        yield outcome, [peak / 2**30 for _, peak in sorted(peaks.items())]
 
 
 def watch(peaks, done):
@@ -65,9 +66,7 @@ def main():
         plays = 200_000_000 if ON_GPU else 1_500_000
         (one, [alone]), (many, each) = trained(Path(folder), 2_000_000, plays, [1, RANKS])
     speeds = [done.progress.events / done.progress.seconds for done in (one, many)]
-    print(
-        f"one rank {speeds[0]:,.0f} events/s; {RANKS} ranks {speeds[1]:,.0f}: {speeds[1] / speeds[0]:.2f}x"
-    )
+    report("Events/s", one_rank=speeds[0], all_ranks=speeds[1], ratio=speeds[1] / speeds[0])
     print(f"{many.bytes_exchanged * RANKS / many.progress.events:,.0f} bytes sent per event")
     shares = ", ".join(f"{(peak - bare) / (alone - bare):.0%}" for peak in each)
     print(

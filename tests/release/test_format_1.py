@@ -22,7 +22,7 @@ from seqrec_model.evaluation.obedience import disobedience
 from tests import homes, running
 from tests.release.make import UNFINISHED
 
-THEN_DEFAULT = ["blend.fit_cases=100000"]
+THEN_DEFAULT = ["blend.fit_cases=100000", "dataset.max_holdout_plays=500000"]
 """With today's default instead, a night is a full build."""
 
 
@@ -99,7 +99,9 @@ def test_the_next_night_reuses_the_days_and_continues_from_the_champion(home):
 
 
 def test_an_unfinished_training_resumes_from_its_checkpoint(home):
-    command = running.command("train", "--home", home, *UNFINISHED, "--set", *THEN_DEFAULT)
+    command = running.command(
+        "train", "--home", home, *UNFINISHED, *(f"--set={given}" for given in THEN_DEFAULT)
+    )
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "Resuming at epoch 2" in done.stderr
 

@@ -43,9 +43,9 @@ class FeedbackSettings:
 class DatasetSettings:
     window_days: int = setting(365, "Days of plays before `as_of` that are used.", ge=1, le=36_500)
     holdout_share: float = setting(
-        0.07, "The newest share of plays, on which epochs are chosen and metrics taken.", gt=0, lt=1
+        0.15, "The newest share of plays, on which epochs are chosen and metrics taken.", gt=0, lt=1
     )
-    max_holdout_plays: int = setting(500_000, "The holdout is cut to about this size.", ge=1)
+    max_holdout_plays: int = setting(160_000, "The holdout is cut to about this size.", ge=1)
     min_track_plays: int = setting(
         1, "Tracks with fewer plays in kept sessions are left to the blend.", ge=1
     )

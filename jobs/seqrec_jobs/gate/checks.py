@@ -15,6 +15,7 @@ from seqrec_jobs.gate.contest import Contest
 from seqrec_jobs.registry.champion import hold
 from seqrec_jobs.registry.failures import explained
 from seqrec_model.errors import SeqrecError
+from seqrec_model.evaluation.obedience import disobedience
 from seqrec_model.inference.bundle import Bundle
 
 COLLAPSE = 0.6
@@ -35,6 +36,11 @@ def it_answers(contest: Contest) -> Objection | None:
     except Exception as error:  # whatever is wrong with it, it must not go live
         return Objection(f"it does not reload and answer ({redact(str(error))})")
     return None
+
+
+def it_obeys_feedback(contest: Contest) -> Objection | None:
+    finding = disobedience(contest.challenger)
+    return Objection(f"it does not obey feedback: {finding}") if finding else None
 
 
 def its_data_is_sound(contest: Contest) -> Objection | None:
@@ -124,6 +130,7 @@ CHECKS: list[Callable[[Contest], Objection | None]] = [
     it_is_no_experiment,
     it_has_learnt_something,
     it_keeps_the_catalogue,
+    it_obeys_feedback,
     there_is_evidence,
     it_is_no_worse,
 ]

@@ -83,6 +83,7 @@ def _fill(registry: Registry, run: Run, facts: EvaluateFacts, run_id: str) -> No
         "blend": facts.blend,
         "scored": facts.scored,
         "device": f"{trained.processes} x {trained.device}, {trained.precision}",
+        "kernels": trained.kernels,
     } | ({"sweep": run.options.sweep} if run.options.sweep else {})
     params = [Param(name, str(value)) for name, value in recipe(run.settings).items()]
     client.log_batch(run_id, params=params, tags=[RunTag(k, str(v)) for k, v in tags.items()])

@@ -46,7 +46,8 @@ def train(run: Run) -> TrainRecord | None:
     )
     fitting = {name: v for name, v in hashed(settings).items() if name in asdict(FitSettings())}
     del fitting["checkpoint_minutes"]
-    key = cache_key(record.cache_key, start, fitting, processes * settings.nodes)
+    # Any number of ranks makes one process's model, and resumes from another number's checkpoint.
+    key = cache_key(record.cache_key, start, fitting, 1)
 
     lock = registry.lock(f"train-{node}")
     try:
@@ -114,6 +115,7 @@ def _facts(report: Report, network: Network) -> TrainFacts:
         processes=report.processes,
         device=report.device,
         precision=report.precision,
+        kernels=progress.kernels,
         events=progress.events,
         seconds=progress.seconds,
         best_epoch=progress.best_epoch,

@@ -131,6 +131,8 @@ class TrainFacts(Facts):
     processes: int
     device: str
     precision: str
+    kernels: str = ""
+    """Which ones trained it and, if not the fast ones, why."""
     events: int
     """Targets, over all epochs and processes."""
     seconds: float

@@ -87,6 +87,8 @@ class World:
             "track_id": _named("t", track),
             "title": _join(_named("Album ", track // ALBUM), _named(", No. ", track % ALBUM + 1)),
             "artist": _named("Artist ", track // ARTIST),
+            "album": _named("Album ", track // ALBUM),
+            "track_number": track % ALBUM + 1,
             "genre_1": genre,
             "genre_2": _join(era, genre),
             "genre_3": _join(place, era, genre),
