@@ -14,7 +14,7 @@ from seqrec_model.data.catalogue import GENRES
 from seqrec_model.data.ids import clean_id
 from seqrec_model.data.vocabulary import UNKNOWN
 from seqrec_model.errors import RequestError
-from seqrec_model.inference.bundle import Bundle, ProfileLookup
+from seqrec_model.inference.bundle import Bundle, Played, ProfileLookup
 from seqrec_model.inference.query import NOTHING, Query
 from seqrec_model.inference.ranking import Ranking, next_track
 from seqrec_model.inference.requests import Decoding, Profile, Request, checked
@@ -30,8 +30,13 @@ class Recommender:
         model: Bundle,
         profiles: ProfileLookup = lambda user_id: None,
         blocked: Callable[[], tuple[str, ...]] = tuple,
+        *,
+        played: Callable[[str], Played | None] | None = None,
+        version: int | None = None,
     ) -> None:
+        """`played` is a faster way to what `profiles` gives."""
         self.model, self.profiles, self.blocked = model, profiles, blocked
+        self.version, self._played = version, played or profiles
         self._offered: tuple[tuple[str, ...], Array] = (), model.catalogue.available
         self._history = lru_cache(maxsize=256)(self._look_up)
 
@@ -50,7 +55,7 @@ class Recommender:
             history = self.model.history(dict(checked(Profile, profile)))
         elif user_id is not None:
             history = self._history(clean_id(user_id))
-        return Session(self.model, self.offered, Query(history=history))
+        return Session(self.model, self.offered, Query(history=history), self.version)
 
     def answer(self, request: Mapping[str, Any]) -> Answer:
         """Answer a request as the command line and the server take it."""
@@ -157,4 +162,4 @@ class Recommender:
         return offered
 
     def _look_up(self, user_id: str) -> History:
-        return self.model.history(self.profiles(user_id))
+        return self.model.history(self._played(user_id))

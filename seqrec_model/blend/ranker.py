@@ -5,6 +5,7 @@ Shapes: N pools, C candidates in each, F features, S kinds of steering.
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from seqrec_model.blend.names import FEATURES
+from seqrec_model.blend.scoring import Weights, score_pool
 from seqrec_model.blend.steering import LEARNT, LEAST, USUAL
 from seqrec_model.data.folders import load_folder, save_folder
 from seqrec_model.runtime.arrays import Array
@@ -79,12 +81,19 @@ class Ranker(nn.Module):
         strengths = self.least + self.learnt * outputs[..., 1:].square()
         return outputs[..., 0], (strengths * steering).sum(-1)
 
-    @torch.inference_mode()
     def scores(self, features: Array, steering: Array) -> tuple[Array, Array]:
         """The same for one pool, whose `features` have a column for each of FEATURES."""
-        own = torch.from_numpy(features.take(self.columns, axis=1))
-        logits, shifts = self.forward(own, own.amax(0, keepdim=True), torch.from_numpy(steering))
-        return logits.numpy(), shifts.numpy()
+        return score_pool(features, steering, *self._weights)
+
+    @cached_property
+    @torch.no_grad()
+    def _weights(self) -> Weights:
+        """Made at the first `scores`, so it must be fitted by then."""
+        own, rivals = self.own.weight * self.scale, self.rivals.weight * self.scale * RIVALS_SCALE
+        first = own.T, rivals.T, self.rivals.bias - (own + rivals) @ self.mean
+        rest = *self.hidden.parameters(), *self.outputs.parameters(), self.least, self.learnt
+        arrays = (each.detach().float().contiguous().numpy() for each in (*first, *rest))
+        return Weights(self.columns, *arrays)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], header: Mapping[str, Any]) -> Self | None:

@@ -2,6 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqrec_model.data.folders import stored_as
+from seqrec_model.data.texts import Texts
 from seqrec_model.data.vocabulary import UNKNOWN, Vocabulary, keys_of
 from seqrec_model.errors import RequestError
 from seqrec_model.runtime.arrays import Array, run_starts, spans
@@ -81,6 +83,12 @@ class Catalogue:
     @property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.keys)
+
+    @cached_property
+    def texts(self) -> dict[str, Texts]:
+        """The labels that an answer shows."""
+        names = "track_id", "title", "artist"
+        return {name: Texts(self.labels[name].cast(pa.string())) for name in names}
 
     def find(self, names: list[str], plays: Array) -> Array:
         """Return the index of each id or "artist - title", or UNKNOWN.

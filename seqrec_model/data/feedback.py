@@ -26,17 +26,22 @@ class Flag(IntFlag):
     deleted = 8
 
 
+_PRECEDENCE = {
+    Flag.deleted: Feedback.DELETE,
+    Flag.liked: Feedback.LIKE,
+    Flag.downloaded: Feedback.DOWNLOAD,
+    Flag.skipped: Feedback.SKIP,
+}
+_BY_FLAGS = np.array(
+    [next((kind for flag, kind in _PRECEDENCE.items() if bits & flag), 0) for bits in range(16)],
+    np.uint8,
+)
+
+
 def classify(ms_played: Array, flags: Array, listen_seconds: float) -> Array:
     """Name each play's feedback: delete, then like or download, then skip flag, then duration."""
-    feedback = np.zeros(len(flags), np.uint8)
-    feedback[(ms_played != NO_DURATION) & (ms_played < listen_seconds * 1000)] = Feedback.SKIP
-    for flag, kind in (
-        (Flag.skipped, Feedback.SKIP),
-        (Flag.downloaded, Feedback.DOWNLOAD),
-        (Flag.liked, Feedback.LIKE),
-        (Flag.deleted, Feedback.DELETE),
-    ):
-        feedback[flags & flag.value != 0] = kind
+    short = (ms_played != NO_DURATION) & (ms_played < listen_seconds * 1000)
+    feedback: Array = _BY_FLAGS[flags | short.view(np.uint8) * np.uint8(Flag.skipped)]
     return feedback
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -22,6 +22,15 @@ from seqrec_model.network.vectors import TrackVectors
 from seqrec_model.runtime.arrays import Array
 
 ProfileLookup = Callable[[str], dict[str, Any] | None]
+
+
+class Played(NamedTuple):
+    """A listener's profile, with catalogue indices for ids."""
+
+    tracks: Array
+    feedback: Array
+    age_minutes: Array
+    disliked: Array
 
 
 @dataclass(frozen=True)
@@ -107,25 +116,28 @@ class Bundle:
     def known(self, keys: Array) -> Array:
         """Return the catalogue index of each track key, or UNKNOWN."""
         indices = self.catalogue.vocabulary.index(keys)
-        known = (self.counts.plays[indices] > 0) | self.catalogue.available[indices]
-        return np.where(known, indices, np.int32(UNKNOWN))
+        return np.where(self._knows(indices), indices, np.int32(UNKNOWN))
 
-    def history(self, profile: Mapping[str, Any] | None) -> History:
+    def history(self, profile: Mapping[str, Any] | Played | None) -> History:
         """Prepare a row of the profile table."""
         if profile is None:
             return NO_HISTORY
-        keys, places = np.unique(keys_of(profile["track_ids"]), return_inverse=True)
-        played = self.known(keys)[places]
-        feedback, age = (np.array(profile[name], np.int32) for name in ("feedback", "age_minutes"))
-        names = profile.get("disliked")
-        disliked = (
-            standing_dislikes(played, feedback) if names is None else self.known(keys_of(names))
+        tracks, feedback, age, disliked = (
+            profile if isinstance(profile, Played) else self._played(profile)
         )
-        kept = played != UNKNOWN
+        kept, artists = self._knows(tracks), self.catalogue.artists
         return History.of(
-            played[kept],
-            feedback[kept],
-            age[kept] / 1440,
-            disliked[disliked != UNKNOWN],
-            self.catalogue.artists,
+            tracks[kept], feedback[kept], age[kept] / 1440, disliked[self._knows(disliked)], artists
         )
+
+    def _played(self, profile: Mapping[str, Any]) -> Played:
+        index = self.catalogue.vocabulary.index
+        keys, places = np.unique(keys_of(profile["track_ids"]), return_inverse=True)
+        tracks, feedback = index(keys)[places], np.array(profile["feedback"], np.uint8)
+        names = profile.get("disliked")
+        disliked = standing_dislikes(tracks, feedback) if names is None else index(keys_of(names))
+        return Played(tracks, feedback, np.array(profile["age_minutes"], np.int32), disliked)
+
+    def _knows(self, tracks: Array) -> Array:
+        known: Array = (self.counts.plays[tracks] > 0) | self.catalogue.available[tracks]
+        return known & (tracks != UNKNOWN)

@@ -38,6 +38,8 @@ class Answer(TypedDict):
     unknown_tracks: list[str]
     personalized: bool
     """False when there was no known play to go on, and the answer is the popular tracks."""
+    model_version: int | None
+    """None for a folder that was never registered."""
 
 
 class Filters(TypedDict, total=False):
@@ -56,6 +58,7 @@ class Session:
     offered: Callable[[], Array]
     """Marks the tracks that may be offered now."""
     query: Query
+    version: int | None = None
     state: Any = None
     unknown: tuple[str, ...] = ()
 
@@ -105,18 +108,24 @@ class Session:
         return answer
 
     def describe(self, ranking: Ranking, *, personalized: bool) -> Answer:
-        labels = self.model.catalogue.labels.select(["track_id", "title", "artist"])
-        ids, titles, artists = labels.take(ranking.tracks).to_pydict().values()
+        ids, titles, artists = (
+            texts[ranking.tracks] for texts in self.model.catalogue.texts.values()
+        )
         tracks = []
         for track_id, title, artist, score in zip(
             ids, titles, artists, np.exp(ranking.log_probs).tolist(), strict=True
         ):
             tracks.append(Track(track_id=track_id, score=float(f"{score:.5g}")))
-            if title is not None:
+            if title:
                 tracks[-1]["title"] = title
-            if artist is not None:
+            if artist:
                 tracks[-1]["artist"] = artist
-        return Answer(tracks=tracks, unknown_tracks=list(self.unknown), personalized=personalized)
+        return Answer(
+            tracks=tracks,
+            unknown_tracks=list(self.unknown),
+            personalized=personalized,
+            model_version=self.version,
+        )
 
     def _advance(self, tracks: Array, feedback: Array) -> None:
         if not len(tracks):

@@ -13,6 +13,7 @@ import numpy as np
 
 from seqrec_model.network.encoder import FADES, GAIN_PACE, REACH, Encoder
 from seqrec_model.runtime.arrays import Array, compiled
+from seqrec_model.runtime.maths import add_products, tanh
 
 
 class LstmState(NamedTuple):
@@ -62,53 +63,6 @@ class LstmStepper:
 
 
 @compiled
-def _tanh(x: float) -> float:
-    """A rational approximation within 1e-6, which vectorises where the library's call does not."""
-    x = min(max(np.float32(x), np.float32(-7.9)), np.float32(7.9))  # type: ignore[assignment]
-    square, above, below = x * x, np.float32(0), np.float32(0)
-    for term in _ABOVE:
-        above = above * square + term
-    for term in _BELOW:
-        below = below * square + term
-    return x * above / below  # type: ignore[return-value]
-
-
-def _pade(depth: int) -> tuple[tuple[np.float32, ...], ...]:
-    """Cut Lambert's continued fraction for tanh(x) / x. Return two polynomials in x squared."""
-    above, below = np.array([0.0]), np.array([1.0])
-    for odd in range(2 * depth - 1, 0, -2):
-        above, below = below, np.polyadd(odd * below, np.append(above, 0))
-    return tuple(
-        tuple((np.trim_zeros(part, "f") / below[-1]).astype(np.float32)) for part in (above, below)
-    )
-
-
-_ABOVE, _BELOW = _pade(14)
-
-
-@compiled
-def _products(weight: Array, vector: Array, sums: Array) -> None:
-    """Add `weight[:, :D] @ vector`, four rows at a time so that the additions overlap."""
-    for row in range(0, len(weight), 4):
-        a = b = c = d = np.float32(0)
-        first, second, third, fourth = (
-            weight[row],
-            weight[row + 1],
-            weight[row + 2],
-            weight[row + 3],
-        )
-        for column in range(len(vector)):
-            a += first[column] * vector[column]
-            b += second[column] * vector[column]
-            c += third[column] * vector[column]
-            d += fourth[column] * vector[column]
-        sums[row] += a
-        sums[row + 1] += b
-        sums[row + 2] += c
-        sums[row + 3] += d
-
-
-@compiled
 def _layer(
     inputs: Array,
     feedback: Array,
@@ -138,16 +92,16 @@ def _layer(
                 total[row] = (
                     bias[row] + second_bias[row] + by_input[row, width + feedback[reading, play]]
                 )
-            _products(by_input, own[play], total)
+            add_products(by_input, own[play], total)
         for play in range(shared, plays):
             total = gates[play]
-            _products(by_state, state, total)
+            add_products(by_state, state, total)
             lets_in, keeps = total[:width], total[width : 2 * width]
             news, lets_out = total[2 * width : 3 * width], total[3 * width :]
             for unit in range(width):
-                kept = (half + half * _tanh(half * keeps[unit])) * cell[unit]
-                cell[unit] = kept + (half + half * _tanh(half * lets_in[unit])) * _tanh(news[unit])
-                state[unit] = (half + half * _tanh(half * lets_out[unit])) * _tanh(cell[unit])
+                kept = (half + half * tanh(half * keeps[unit])) * cell[unit]
+                cell[unit] = kept + (half + half * tanh(half * lets_in[unit])) * tanh(news[unit])
+                state[unit] = (half + half * tanh(half * lets_out[unit])) * tanh(cell[unit])
             for unit in range(width):
                 outputs[reading, play, unit] = state[unit]
                 if not reading:

@@ -17,6 +17,7 @@ from seqrec_model.data.folders import stored_as
 from seqrec_model.data.neighbours import COUNT_OF, NEAR, Neighbours
 from seqrec_model.network.network import EMBEDDING_NORM
 from seqrec_model.runtime.arrays import Array, compiled
+from seqrec_model.runtime.maths import fetch_row
 
 ARTIST_WEIGHT = 0.8
 """Of the artist's row in a track's first embedding, beside 1 for what it was played with."""
@@ -160,6 +161,7 @@ def _gather(places: Array, trained: Array, derived: Array, scaled: bool) -> Arra
 def _cosines(places: Array, trained: Array, derived: Array, directions: Array) -> Array:
     cosines = np.empty((len(places), len(directions)), np.float32)
     for row, place in enumerate(places):
+        fetch_row(trained, min(places[min(row + 4, len(places) - 1)], len(trained) - 1))
         vector = trained[place] if place < len(trained) else derived[place - len(trained)]
         scale = 1 / np.sqrt(_dot(vector, vector) + 1e-12)
         for column in range(len(directions)):

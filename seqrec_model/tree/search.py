@@ -5,6 +5,7 @@ import heapq
 import numpy as np
 
 from seqrec_model.runtime.arrays import Array, compiled
+from seqrec_model.runtime.maths import fetch_row
 from seqrec_model.tree.structure import NO_BRANCH
 
 
@@ -31,6 +32,11 @@ def best_first(
     while found < k:
         cost, child = heapq.heappop(heap)
         while child >= 0:
+            for below in (children[child, 0], children[child, 1]):
+                if below >= 0:
+                    fetch_row(weight, below)
+                    fetch_row(children, below)
+                    fetch_row(bias, below)
             left, right = _branch_costs(weight, bias, child, hidden)
             side = 1 if right < left else 0
             heapq.heappush(heap, (cost + max(left, right), children[child, 1 - side] + 0))
@@ -46,24 +52,34 @@ def best_first(
 def path_log_probs(
     node_branch: Array, last_branches: Array, weight: Array, bias: Array, hidden: Array
 ) -> Array:
-    """Sum the branches to each leaf. Paths share upper nodes, so recent ones are remembered."""
-    slots = 2048
-    seen, seen_cost = np.full(slots, NO_BRANCH - 1), np.empty(slots)
-    log_probs, path = np.empty(len(last_branches)), [0]
-    for place in range(len(last_branches)):
-        branch = last_branches[place] + 0
-        path.clear()
-        while branch != NO_BRANCH and seen[branch % slots] != branch:
-            path.append(branch)
+    """Sum the branches to each leaf. Paths share upper nodes, so recent ones are remembered.
+
+    All paths are walked first, which lists the branches with each one's parent before it. So the
+    rows that their costs need can be fetched ahead.
+    """
+    slots, count = 4096, 0
+    seen = np.full((slots, 2), NO_BRANCH - 1, np.int32)  # a branch, and its place in the list
+    listed, ends = np.empty((1024, 2), np.int32), np.empty(len(last_branches), np.int32)
+    for leaf, last in enumerate(last_branches):
+        branch, depth = last + 0, 0
+        while branch != NO_BRANCH and seen[branch % slots, 0] != branch:
+            branch, depth = node_branch[branch >> 1] + 0, depth + 1
+        above = -1 if branch == NO_BRANCH else seen[branch % slots, 1]
+        while count + depth > len(listed):
+            listed = np.concatenate((listed, listed))
+        branch = last + 0
+        for place in range(count + depth - 1, count - 1, -1):
+            listed[place, 0], listed[place, 1] = branch, place - 1 if place > count else above
+            seen[branch % slots, 0], seen[branch % slots, 1] = branch, place
             branch = node_branch[branch >> 1] + 0
-        cost = 0.0 if branch == NO_BRANCH else seen_cost[branch % slots]
-        while path:
-            branch = path.pop()
-            left, right = _branch_costs(weight, bias, branch >> 1, hidden)
-            seen[branch % slots], seen_cost[branch % slots] = (
-                branch,
-                cost + (right if branch & 1 else left),
-            )
-            cost = seen_cost[branch % slots]
-        log_probs[place] = -cost
+        count += depth
+        ends[leaf] = count - 1 if depth else above
+    sums = np.zeros(count + 1)  # the last stands for the root
+    for place in range(count):
+        ahead = listed[min(place + 4, count - 1), 0] >> 1
+        fetch_row(weight, ahead)
+        fetch_row(bias, ahead)
+        left, right = _branch_costs(weight, bias, listed[place, 0] >> 1, hidden)
+        sums[place] = sums[listed[place, 1]] - (right if listed[place, 0] & 1 else left)
+    log_probs: Array = sums[ends]
     return log_probs

@@ -9,7 +9,7 @@ from seqrec_jobs.storage.blocked import blocklist_of
 from seqrec_jobs.storage.profiles import Profiles, with_profiles
 from seqrec_jobs.storage.tables import Store
 from seqrec_model.errors import SeqrecError
-from seqrec_model.inference.bundle import Bundle, ProfileLookup
+from seqrec_model.inference.bundle import Bundle
 from seqrec_model.recommender import Recommender
 
 
@@ -29,12 +29,16 @@ def open_model(config: Config, name: str | int | Path) -> Recommender:
         version = registry.get(name)
         model = read_bundle(registry, version, Bundle.load)
     store = Store.of(config)
-    return Recommender(model, _profiles(store, version.dataset), blocklist_of(store))
+    return recommender_of(model, store, version.dataset, version.number)
 
 
-def _profiles(store: Store, key: str) -> ProfileLookup:
-    if table := with_profiles(store, key):
-        return Profiles(table)
+def recommender_of(model: Bundle, store: Store, dataset: str, version: int) -> Recommender:
+    """Give a version's model its listeners' profiles and the home's blocked tracks."""
+    if table := with_profiles(store, dataset):
+        profiles = Profiles(table)
+        return Recommender(
+            model, profiles, blocklist_of(store), played=profiles.indexed(), version=version
+        )
 
     def missing(user_id: str) -> None:
         raise SeqrecError(
@@ -43,4 +47,4 @@ def _profiles(store: Store, key: str) -> ProfileLookup:
             "user_id."
         )
 
-    return missing
+    return Recommender(model, missing, blocklist_of(store), version=version)

@@ -50,7 +50,7 @@ from seqrec_model.data.vocabulary import Vocabulary
 from seqrec_model.errors import SeqrecError
 
 log = logging.getLogger("seqrec")
-LAYOUT = 2
+LAYOUT = 3
 """Raised when the same input gives another table, so that no earlier one is reused."""
 PLAYS_PER_TASK = 2_500_000
 

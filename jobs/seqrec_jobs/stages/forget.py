@@ -21,6 +21,7 @@ from seqrec_jobs.storage.forgotten import Forgotten
 from seqrec_jobs.storage.home import TASK_LOGS
 from seqrec_jobs.storage.leases import removing
 from seqrec_jobs.storage.pieces import DAY_FILE, DAY_GROUP_ROWS
+from seqrec_jobs.storage.played import beside, read_played, write_played
 from seqrec_jobs.storage.profiles import Profiles, with_profiles, write_profiles
 from seqrec_jobs.storage.records import PromoteRecord, PublishRecord
 from seqrec_jobs.storage.runs import stored_runs
@@ -112,6 +113,10 @@ def _from_dataset(store: Store, dataset: Table[DatasetFacts], forgotten: Forgott
                 rows = files.open_parquet(address).read().filter(~theirs)
                 write_profiles(address, keys[~theirs], rows)
                 found |= set(keys[theirs].tolist())
+            if content := files.read_bytes(beside(address)):
+                played = read_played(pa.py_buffer(content))
+                if (theirs := forgotten.among(played["key"].to_numpy())).any():
+                    write_played(beside(address), played.filter(~theirs))
     return found
 
 

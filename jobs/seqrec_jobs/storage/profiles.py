@@ -7,6 +7,7 @@ group, so a look-up reads one small row group.
 import json
 import threading
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ import pyarrow.parquet as pq
 from seqrec_jobs.storage import files
 from seqrec_jobs.storage.columns import part_name, part_of
 from seqrec_jobs.storage.facts import DatasetFacts
+from seqrec_jobs.storage.played import PlayedIndex, beside
 from seqrec_jobs.storage.tables import Store, Table
 from seqrec_model.data.vocabulary import keys_of
 from seqrec_model.errors import SeqrecError
@@ -62,6 +64,11 @@ class Profiles:
                 "This version has been pruned since it was loaded, and its listeners' profiles "
                 "with it. Load the champion again."
             ) from None
+
+    def indexed(self) -> PlayedIndex | None:
+        """Return the fast look-up, where its files are on this machine."""
+        paths = [beside(self.address(part)) for part in range(len(self._mapped))]
+        return PlayedIndex(list(map(_map, paths))) if paths and Path(paths[0]).exists() else None
 
     def _look_up(self, user_id: str) -> dict[str, Any] | None:
         key = keys_of([user_id])

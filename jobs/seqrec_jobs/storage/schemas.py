@@ -79,6 +79,16 @@ PROFILES = pa.schema(
         ("disliked", pa.list_(pa.string())),  # not in format 1
     ]
 )
+PLAYED = pa.schema(
+    [
+        ("key", pa.int64()),
+        ("tracks", pa.list_(pa.int32())),
+        _FEEDBACK,
+        PROFILES.field("age_minutes"),
+        ("disliked", pa.list_(pa.int32())),
+    ]
+)
+"""The same by the listener's key, with catalogue indices. Format 1 has no such files."""
 NEIGHBOURS = pa.schema(
     [
         ("tracks", pa.list_(pa.int32())),

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from seqrec_jobs.storage import files, schemas
 from seqrec_jobs.storage.columns import Columns, concatenate, part_name, read_columns, take
 from seqrec_jobs.storage.datasets import CATALOGUE
+from seqrec_jobs.storage.played import beside, write_played
 from seqrec_jobs.storage.profiles import write_profiles
 from seqrec_jobs.transforms.split import FRESH, OLDER, SAMPLE
 from seqrec_jobs.transforms.window import Window, in_period
@@ -69,10 +70,16 @@ def encode_listeners(window: Window, part: int) -> Iterator[tuple[int, Columns]]
         named = np.isin(disliked["user"], listeners["key"].to_numpy())
         disliked = take(disliked, named & (disliked["track"] != UNKNOWN))
         most = window.settings.blend.profile_plays
-        users, table = _profiles(plays, rows, disliked, most, end_ms, tracks["track_id"])
+        played = _played(plays, rows, disliked, most, end_ms)
+        users, names = played["key"].to_numpy(), tracks["track_id"].combine_chunks()
+        by_id = {"user_id": ids_of(users), "track_ids": _named(played["tracks"], names)}
+        by_id |= {name: played[name] for name in ("feedback", "age_minutes")}
+        by_id["disliked"] = _named(played["disliked"], names)
         address = window.draft.file(f"profiles/{period}/{part_name(part)}")
-        table = table.add_column(0, "user_id", ids_of(users))
-        write_profiles(address, users, schemas.conform(table, schemas.PROFILES))
+        write_profiles(address, users, schemas.conform(pa.table(by_id), schemas.PROFILES))
+        if period == "all":
+            write_played(beside(address), played)
+
     yield from _contexts(window, plays, len(vocabulary))
 
 
@@ -80,11 +87,14 @@ def _pieces(plays: Columns) -> Sessions:
     return Sessions(run_offsets(plays["opens_piece"]), plays["track"], plays["feedback"])
 
 
-def _profiles(
-    plays: Columns, rows: Array, disliked: Columns, most: int, end_ms: int, ids: pa.ChunkedArray
-) -> tuple[Array, pa.Table]:
-    """Return the listeners' keys, and the newest plays and dislikes of each."""
-    rows, names = np.flatnonzero(rows), ids.combine_chunks()
+def _named(column: pa.ChunkedArray, names: pa.Array) -> pa.ListArray:
+    lists = column.combine_chunks()
+    return pa.ListArray.from_arrays(lists.offsets, names.take(lists.values))
+
+
+def _played(plays: Columns, rows: Array, disliked: Columns, most: int, end_ms: int) -> pa.Table:
+    """Return the newest plays and dislikes of each listener."""
+    rows = np.flatnonzero(rows)
     players = plays["user"][rows]
     users = np.union1d(players[run_starts(players)], disliked["user"])
 
@@ -96,14 +106,14 @@ def _profiles(
     offsets, places = newest(players, most)
     kept = rows[places]
     columns = {
-        "track_ids": names.take(plays["track"][kept]),
+        "tracks": plays["track"][kept],
         "feedback": plays["feedback"][kept],
         "age_minutes": ((end_ms - plays["start"][kept]).clip(min=0) // 60_000).astype(np.int32),
     }
     lists = {name: pa.ListArray.from_arrays(offsets, flat) for name, flat in columns.items()}
     offsets, places = newest(disliked["user"], MAX_PROFILE_PLAYS)
-    lists["disliked"] = pa.ListArray.from_arrays(offsets, names.take(disliked["track"][places]))
-    return users, pa.table(lists)
+    lists["disliked"] = pa.ListArray.from_arrays(offsets, disliked["track"][places])
+    return pa.table({"key": users} | lists)
 
 
 def _contexts(window: Window, plays: Columns, tracks: int) -> Iterator[tuple[int, Columns]]:
