@@ -14,10 +14,17 @@ from seqrec_model.data.catalogue import GENRES
 from seqrec_model.data.ids import clean_id
 from seqrec_model.data.vocabulary import UNKNOWN
 from seqrec_model.errors import RequestError
-from seqrec_model.inference.bundle import Bundle, Played, ProfileLookup
+from seqrec_model.inference.bundle import VERSION_FILE, Bundle, Listeners
 from seqrec_model.inference.query import NOTHING, Query
 from seqrec_model.inference.ranking import Ranking, next_track
-from seqrec_model.inference.requests import Decoding, Profile, Request, checked
+from seqrec_model.inference.requests import (
+    Decoding,
+    Profile,
+    Request,
+    checked,
+    checked_all,
+    numbered,
+)
 from seqrec_model.inference.session import Answer, Filters, PlayLike, Session
 from seqrec_model.runtime.arrays import Array
 
@@ -28,51 +35,54 @@ class Recommender:
     def __init__(
         self,
         model: Bundle,
-        profiles: ProfileLookup = lambda user_id: None,
+        listeners: Listeners | None = None,
         blocked: Callable[[], tuple[str, ...]] = tuple,
-        *,
-        played: Callable[[str], Played | None] | None = None,
         version: int | None = None,
     ) -> None:
-        """`played` is a faster way to what `profiles` gives."""
-        self.model, self.profiles, self.blocked = model, profiles, blocked
-        self.version, self._played = version, played or profiles
+        self.model, self.listeners, self.blocked, self.version = model, listeners, blocked, version
         self._offered: tuple[tuple[str, ...], Array] = (), model.catalogue.available
         self._history = lru_cache(maxsize=256)(self._look_up)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Recommender":
-        return cls(
-            Bundle.load(Path(folder)), blocked=blocklist.Blocklist.at(Path(folder) / blocklist.FILE)
-        )
+        folder, stamp = Path(folder), Path(folder, VERSION_FILE)
+        model, blocked = Bundle.load(folder), blocklist.Blocklist.at(folder / blocklist.FILE)
+        return cls(model, None, blocked, int(stamp.read_text()) if stamp.exists() else None)
+
+    def profiles(self, user_id: str) -> dict[str, Any] | None:
+        """Return a listener's row of the profile table, if they have one."""
+        if self.listeners is None or self.listeners.forgotten(user_id):
+            return None
+        return self.listeners.rows(user_id)
 
     def session(
         self, *, user_id: str | None = None, profile: Mapping[str, Any] | Profile | None = None
     ) -> Session:
         """Start a session, for a listener in the profile table or one whose row is given."""
-        history = NO_HISTORY
+        history, ignored = NO_HISTORY, False
         if profile is not None:
             history = self.model.history(dict(checked(Profile, profile)))
         elif user_id is not None:
-            history = self._history(clean_id(user_id))
-        return Session(self.model, self.offered, Query(history=history), self.version)
+            name, ignored = clean_id(user_id), self.listeners is None
+            if self.listeners and not self.listeners.forgotten(name):
+                history = self._history(name)
+        return Session(self.model, self.offered, Query(history=history), self.version, ignored)
 
-    def answer(self, request: Mapping[str, Any]) -> Answer:
+    def answer(self, request: Mapping[str, Any] | Request) -> Answer:
         """Answer a request as the command line and the server take it."""
         asked = checked(Request, request)
         session = self.session(user_id=asked.user_id, profile=asked.profile)
         session.play(*asked.plays)
         return session.answer(asked)
 
-    def answer_all(self, requests: Iterable[Mapping[str, Any]], k: int = 20) -> Iterator[Answer]:
+    def answer_all(
+        self, requests: Iterable[Mapping[str, Any] | Request], k: int = 20
+    ) -> Iterator[Answer]:
         """Answer requests in order; `k` is for those that have none of their own."""
-        for number, request in enumerate(requests, start=1):
-            try:
-                if isinstance(request, Mapping) and request.get("k") is None:
-                    request = {**request, "k": k}
-                yield self.answer(request)
-            except RequestError as error:
-                raise RequestError(f"Request {number}: {error}") from None
+        for number, request in enumerate(checked_all(requests, k), start=1):
+            with numbered(number):
+                answer = self.answer(request)
+            yield answer
 
     def recommend(
         self,
@@ -162,4 +172,5 @@ class Recommender:
         return offered
 
     def _look_up(self, user_id: str) -> History:
-        return self.model.history(self._played(user_id))
+        assert self.listeners is not None
+        return self.model.history((self.listeners.played or self.listeners.rows)(user_id))

@@ -14,6 +14,8 @@ from seqrec_jobs.config.loading import dotted_keys
 from seqrec_jobs.config.schedule import FIXED
 from seqrec_model.errors import SeqrecError
 
+NO_DATE = 'Each run of a backfill has its own date. Leave "As of" empty.'
+
 
 def fields() -> dict[str, Param]:
     return {
@@ -22,7 +24,8 @@ def fields() -> dict[str, Param]:
             type=["null", "string"],
             format="date",
             title="As of",
-            description="Learn from plays before this date, 00:00 UTC. Empty: the run's own date.",
+            description="Learn from plays before this date, 00:00 UTC. Empty: the run's own date. "
+            "Not for a backfill.",
         ),
         "overrides": Param(
             None,
@@ -69,8 +72,9 @@ class RunForm:
     def of(cls, context: Context) -> Self:
         run, answers = context["dag_run"], context["params"]
         as_of = (run.logical_date or run.run_after).astimezone(UTC).date()
-        # Every date of a backfill gets the same answers, so each keeps its own date.
-        if answers["as_of"] and run.run_type != "backfill":
+        if answers["as_of"] and run.run_type == "backfill":
+            raise AirflowFailException(NO_DATE)
+        if answers["as_of"]:
             as_of = date.fromisoformat(answers["as_of"])
         overrides = tuple(line.strip() for line in answers["overrides"] or () if line.strip())
         try:

@@ -1,5 +1,6 @@
 """The nightly DAG: which commands run, when, and in what order."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 from importlib.resources import files
 from pathlib import Path
@@ -9,8 +10,9 @@ from airflow.providers.smtp.notifications.smtp import SmtpNotifier
 from airflow.sdk import DAG, BaseOperator, CronTriggerTimetable, chain
 from airflow.sdk.definitions.param import ParamsDict
 
-from seqrec_dags import form
-from seqrec_dags.launch import CommandOperator, SparkCommandOperator, WaitForLogs
+from seqrec_dags import TAG, form
+from seqrec_dags.launch import CommandOperator, LinkedOperator, SparkCommandOperator, WaitForLogs
+from seqrec_dags.outcome import champion_of, pasteable
 from seqrec_dags.turns import FIRST, LAST, TURN, TakeTurn
 from seqrec_jobs.config.loading import Config, load_config
 from seqrec_jobs.config.schedule import DAG_ID
@@ -20,11 +22,17 @@ BODY = '<pre>{{ exception | default("") | e }}</pre><a href="{{ ti.log_url | e }
 
 
 def nightly_dag(
-    *, home: str | Path, settings: str | Path, dag_id: str = DAG_ID, **default_args: Any
+    *,
+    home: str | Path,
+    settings: str | Path,
+    dag_id: str = DAG_ID,
+    train: Mapping[str, Any] | None = None,
+    **default_args: Any,
 ) -> DAG:
     """Build the DAG from a settings file. Every worker must see both paths.
 
-    Further arguments go to every task, such as `on_failure_callback` or `owner`.
+    Further arguments go to every task, such as `on_failure_callback` or `owner`. Those in `train`
+    go to the training tasks alone, such as an `executor_config` that asks for GPUs.
     """
     config = load_config(home, settings)
     schedule = config.settings.schedule
@@ -41,19 +49,19 @@ def nightly_dag(
     with DAG(
         dag_id,
         description="Listening logs to a next-track model",
-        doc_md=files(__package__).joinpath("on_call.md").read_text(encoding="utf-8"),
+        doc_md=pasteable(files(__package__).joinpath("on_call.md").read_text("utf-8"), config),
         schedule=CronTriggerTimetable(schedule.cron, timezone="UTC", run_immediately=True),
         catchup=False,  # one run takes in every night that was missed
         max_active_runs=4,  # a night that waits for its logs must not block a manual run
         default_args=defaults | default_args | {"on_failure_callback": notifiers},
         params=ParamsDict(form.fields()),
-        tags={"seqrec"},
+        tags={TAG},
     ) as dag:
-        chain(*_tasks(config))
+        chain(*_tasks(config, train or {}))
     return dag
 
 
-def _tasks(config: Config) -> list[BaseOperator | list[BaseOperator]]:
+def _tasks(config: Config, train: Mapping[str, Any]) -> list[BaseOperator | list[BaseOperator]]:
     schedule = config.settings.schedule
 
     def stage(kind: Any, command: str, **options: Any) -> BaseOperator:
@@ -68,7 +76,11 @@ def _tasks(config: Config) -> list[BaseOperator | list[BaseOperator]]:
         queue = {"queue": queues[rank % len(queues)]} if queues else {}
         name = f"train_{rank}" if rank else "train"
         return stage(
-            CommandOperator, "train", task_id=name, options=[f"--node-rank={rank}"], **queue
+            CommandOperator,
+            "train",
+            task_id=name,
+            options=[f"--node-rank={rank}"],
+            **{**queue, **train},
         )
 
     tasks: list[BaseOperator | list[BaseOperator]] = [
@@ -85,9 +97,9 @@ def _tasks(config: Config) -> list[BaseOperator | list[BaseOperator]]:
         stage(SparkCommandOperator, "dataset"),
         stage(CommandOperator, "tree"),
         [training(rank) for rank in range(config.settings.train.nodes)],
-        stage(CommandOperator, "evaluate"),
-        stage(CommandOperator, "register"),
-        stage(CommandOperator, LAST),
+        stage(LinkedOperator, "evaluate"),
+        stage(LinkedOperator, "register"),
+        stage(LinkedOperator, LAST, outlets=[champion_of(config)[1]]),
     ]
     if config.settings.publish.path:
         tasks.append(stage(SparkCommandOperator, "publish"))

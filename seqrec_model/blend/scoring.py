@@ -86,7 +86,7 @@ def score_pool(
         count = 0
         for feature in varying:
             rows[count], amounts[count] = feature, features[row, columns[feature]]
-            count += amounts[count] != 0
+            count += int(amounts[count] != 0)
         for unit in range(len(first)):
             first[unit] = shared[unit]
         _add_rows(own, rows, amounts, count, first)

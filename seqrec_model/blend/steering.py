@@ -31,7 +31,7 @@ class Steer(Columns):
     comeback = auto()  # to what was enjoyed before the skips that end the session
 
 
-LEAST = np.array([-0.3, -0.2, -0.03, -3.0, -1.5, -3.0, -1.0, 0.7, 0.3, 0.01, 0.5], np.float32)
+LEAST = np.array([-0.3, -0.2, -0.03, -3.0, -1.5, -3.0, -1.5, 0.7, 0.3, 0.01, 0.5], np.float32)
 """Log odds per unit of each column."""
 LEARNT = np.sign(LEAST) * np.array([not name.endswith("_near") for name in Steer.__members__])
 """The sign of what the ranker may add, for each candidate. It adds nothing for nearness: then a

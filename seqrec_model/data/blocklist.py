@@ -9,6 +9,7 @@ from seqrec_model.errors import SeqrecError
 
 FILE = "blocked.json"
 FORMAT = 1
+_UNREAD = object()
 
 
 class Blocklist:
@@ -17,7 +18,7 @@ class Blocklist:
     def __init__(self, stamp: Callable[[], object], read: Callable[[], bytes | None]) -> None:
         """The file is read again whenever `stamp` changes. `read` returns None if there is none."""
         self.stamp, self.read = stamp, read
-        self._last: tuple[object, tuple[str, ...]] = object(), ()
+        self._last: tuple[object, tuple[str, ...]] = _UNREAD, ()
 
     @classmethod
     def at(cls, path: Path) -> Self:
@@ -33,7 +34,12 @@ class Blocklist:
     def __call__(self) -> tuple[str, ...]:
         (seen, tracks), stamp = self._last, self.stamp()
         if stamp != seen:
-            found = _decoded(self.read())
+            try:
+                found = _decoded(self.read())
+            except OSError:  # an object store that is away leaves the list as it was last read
+                if seen is _UNREAD:
+                    raise
+                found = tracks
             tracks = tracks if found == tracks else found
             self._last = stamp, tracks
         return tracks

@@ -133,9 +133,9 @@ class Catalogue:
     def in_genre(self, genre: str) -> Array:
         """Return the tracks that have this genre at any level, whatever its letter case."""
         found = np.zeros(len(self), bool)
-        for level in GENRES:
-            matches = pc.equal(pc.utf8_lower(self.labels[level]), genre.strip().lower())
-            found |= matches.fill_null(False).to_numpy(zero_copy_only=False)
+        for level, codes in enumerate(self._genre_codes):
+            for code in codes.get(genre.strip().lower(), ()):
+                found |= self.genres[:, level] == code
         if not found.any():
             known = sorted(self.labels[GENRES[0]].unique().drop_null().to_pylist())
             hint = (
@@ -143,6 +143,15 @@ class Catalogue:
             )
             raise RequestError(f"No track has the genre {genre!r}. {hint}")
         return np.flatnonzero(found).astype(np.int32)
+
+    @cached_property
+    def _genre_codes(self) -> list[dict[str, list[int]]]:
+        """For each level, the codes of each name in lower case."""
+        levels: list[dict[str, list[int]]] = [{} for _ in GENRES]
+        for codes, level in zip(levels, GENRES, strict=True):
+            for code, name in enumerate(self.labels[level].dictionary_encode().dictionary):
+                codes.setdefault(name.as_py().lower(), []).append(code)
+        return levels
 
     def save_labels(self, folder: Path) -> None:
         with pa.ipc.new_file(str(folder / FILE), self.labels.schema) as writer:

@@ -45,3 +45,14 @@ def summarise(
     groups = {f"hit_rate_{K}_{name}": chosen & positive for name, chosen in slices.items()}
     groups[f"skipped_hit_rate_{K}"] = ~positive
     return figures | {name: float(hits[rows].mean()) for name, rows in groups.items() if rows.any()}
+
+
+def differences(ours: Array, theirs: Array, positive: Array, sessions: Array) -> dict[str, float]:
+    """Return by how much one system's ranks beat another's on the same cases, with intervals."""
+    figures, others = dict[str, float](), per_case(theirs)
+    for name, values in per_case(ours).items():
+        gains = (values - others[name])[positive]
+        mean, margin = float(gains.mean()), Z_95 * standard_error(gains, sessions[positive])
+        figures |= {name: mean, f"{name}_low": max(mean - margin, -1.0)}
+        figures[f"{name}_high"] = min(mean + margin, 1.0)
+    return figures

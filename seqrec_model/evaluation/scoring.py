@@ -9,12 +9,13 @@ import numpy as np
 from seqrec_model.blend.evidence import NO_HISTORY
 from seqrec_model.data.vocabulary import UNKNOWN
 from seqrec_model.evaluation.baselines import System
-from seqrec_model.evaluation.cases import Case
+from seqrec_model.evaluation.cases import Case, Holdout
 from seqrec_model.evaluation.metrics import K, rank_of, summarise
 from seqrec_model.inference.bundle import Bundle
 from seqrec_model.inference.decoding import Constraints, top_k
 from seqrec_model.inference.query import NOTHING, Query
 from seqrec_model.inference.ranking import next_track
+from seqrec_model.recommender import Recommender
 from seqrec_model.runtime.arrays import Array
 from seqrec_model.runtime.workers import in_processes
 
@@ -109,3 +110,17 @@ def score(
         slices | {"after_skip": column("after_skip", bool)},
         np.array([each.log_prob for each in outcomes if each.log_prob is not None]),
     )
+
+
+def scores_of(
+    recommender: Recommender,
+    plays: Holdout,
+    ways: Iterable[str] = ("served",),
+    *,
+    profiles: bool = True,
+) -> Scores:
+    """Score a whole model. A way is `served`, or `network` for that alone."""
+    model, systems = recommender.model, systems_of(recommender.model)
+    by_way = {"network": systems["network"], "served": systems[served(model)]}
+    cases = plays.cases(model, recommender.profiles if profiles else lambda user_id: None)
+    return score(model, {way: by_way[way] for way in ways}, cases, likelihood=False)

@@ -21,6 +21,8 @@ from seqrec_model.network.storage import load_network
 from seqrec_model.network.vectors import TrackVectors
 from seqrec_model.runtime.arrays import Array
 
+VERSION_FILE = "version.txt"
+"""In a registered model's folder, the number of its version."""
 ProfileLookup = Callable[[str], dict[str, Any] | None]
 
 
@@ -31,6 +33,15 @@ class Played(NamedTuple):
     feedback: Array
     age_minutes: Array
     disliked: Array
+
+
+class Listeners(NamedTuple):
+    """The profile table beside a model. Each part takes a `user_id`."""
+
+    rows: ProfileLookup
+    played: Callable[[str], Played | None] | None = None
+    """A faster way to the same."""
+    forgotten: Callable[[str], bool] = lambda user_id: False
 
 
 @dataclass(frozen=True)
@@ -140,4 +151,5 @@ class Bundle:
 
     def _knows(self, tracks: Array) -> Array:
         known: Array = (self.counts.plays[tracks] > 0) | self.catalogue.available[tracks]
-        return known & (tracks != UNKNOWN)
+        known &= tracks != UNKNOWN
+        return known

@@ -1,6 +1,7 @@
 """What a request may hold. Python, the command line and HTTP are all checked here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -20,10 +21,14 @@ Id = Annotated[str, Field(max_length=MAX_ID_LENGTH), BeforeValidator(clean_id)]
 
 
 class _Checked(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
 
 
 class Play(_Checked):
+    """One play. Its id alone will do too."""
+
     track_id: Id
     """An id or, where titles are known, "artist - title"."""
     ms_played: float | None = Field(default=None, ge=0)
@@ -79,9 +84,41 @@ class Decoding(_Checked):
 
 
 class Request(Decoding):
+    """A session, oldest play first, and what is wanted after it."""
+
     plays: list[Play] = Field(max_length=MAX_PLAYS)
     user_id: Id | None = None
+    """Whose profile to look up."""
     profile: Profile | None = None
+    """That profile itself, where the table is not at hand."""
+
+    def cost(self, catalogue: int) -> float:
+        """Estimate the work from above, in rankings. One takes a millisecond or two."""
+        ranking = 1 + (self.genre is not None) * catalogue / 30_000 + len(self.plays) / 200
+        each_track = (
+            self.playlist * ranking + self.explain / 4 + (1 + bool(self.max_per_artist)) / 50
+        )
+        names = len(self.exclude) + (len(self.profile.track_ids) if self.profile else 0)
+        return ranking + self.k * each_track + len(self.plays) / 30 + names / 500
+
+
+class Similar(_Checked):
+    """A track, and how many like it are wanted."""
+
+    track_id: Id
+    k: int = Field(default=20, ge=1, le=MAX_K)
+
+    def cost(self, catalogue: int) -> float:
+        return 1 + catalogue / 20_000
+
+
+def require_affordable(cost: float, most: int) -> None:
+    if cost > most:
+        raise RequestError(
+            f"This is about {cost:,.0f} rankings' work, and one call may ask for {most:,}. Each "
+            "track of a playlist is a ranking, and more with a genre or a long session. Ask for "
+            "less at once."
+        )
 
 
 Checked = TypeVar("Checked", bound=_Checked)
@@ -101,3 +138,21 @@ def checked(kind: type[Checked], value: Any) -> Checked:
             for problem in error.errors()[:3]
         ]
         raise RequestError("; ".join(problems)) from None
+
+
+def checked_all(requests: Iterable[Any], k: int = 20) -> Iterator[Request]:
+    """`k` is for those that have none of their own."""
+    for number, request in enumerate(requests, start=1):
+        with numbered(number):
+            if isinstance(request, Mapping) and request.get("k") is None:
+                request = {**request, "k": k}
+            valid = checked(Request, request)
+        yield valid
+
+
+@contextmanager
+def numbered(number: int) -> Iterator[None]:
+    try:
+        yield
+    except RequestError as error:
+        raise RequestError(f"Request {number}: {error}") from None

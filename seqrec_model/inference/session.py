@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NotRequired, TypeAlias, TypedDict, Unpack
+from typing import Any, NotRequired, TypeAlias, Unpack
 
 import numpy as np
+from typing_extensions import TypedDict  # the kind that pydantic can describe
 
 from seqrec_model.data.feedback import NO_DURATION, Flag, classify, is_positive
 from seqrec_model.data.vocabulary import UNKNOWN
@@ -37,7 +38,7 @@ class Answer(TypedDict):
     tracks: list[Track]
     unknown_tracks: list[str]
     personalized: bool
-    """False when there was no known play to go on, and the answer is the popular tracks."""
+    """False if there was no known play to go on, or no table to look the `user_id` up in."""
     model_version: int | None
     """None for a folder that was never registered."""
 
@@ -59,6 +60,7 @@ class Session:
     """Marks the tracks that may be offered now."""
     query: Query
     version: int | None = None
+    listener_ignored: bool = False
     state: Any = None
     unknown: tuple[str, ...] = ()
 
@@ -101,7 +103,9 @@ class Session:
         else:
             ranking = top_k(model, query, decoding.k, rules)
             queries = [query] * len(ranking.tracks)
-        answer = self.describe(ranking, personalized=len(query.tracks) > 0)
+        answer = self.describe(
+            ranking, personalized=len(query.tracks) > 0 and not self.listener_ignored
+        )
         if decoding.explain:
             for shown, track, before in zip(answer["tracks"], ranking.tracks, queries, strict=True):
                 shown["reason"] = reason(model, before, track)

@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from seqrec_model.errors import SeqrecError
+from seqrec_model.errors import TransientError
 from seqrec_model.runtime.orphans import die_with
 from seqrec_model.runtime.threads import at_most_threads
 
@@ -26,7 +26,7 @@ MOST_PROCESSES = 8
 """About as many as the one process that makes the items can keep busy."""
 
 
-class WorkerError(SeqrecError):
+class WorkerError(TransientError):
     """The machine's fault, which says nothing about the work."""
 
 

@@ -16,7 +16,7 @@ import torch
 
 from seqrec_model.data.folders import load_folder, save_folder
 from seqrec_model.data.vocabulary import Vocabulary
-from seqrec_model.errors import SeqrecError
+from seqrec_model.errors import SeqrecError, TransientError
 from seqrec_model.runtime.arrays import Array
 from seqrec_model.runtime.memory import return_freed_memory, reuse_freed_memory
 from seqrec_model.runtime.orphans import die_with
@@ -25,6 +25,9 @@ from seqrec_model.training.checkpoints import Progress
 from seqrec_model.training.distributed import World, device_of, device_type, joined, precision
 from seqrec_model.training.fit import Data, fit
 from seqrec_model.training.stream import Source
+
+LASTING = ".lasting"
+"""Ends the name of a process's note of a fault that no retry can cure."""
 
 
 @dataclass(frozen=True)
@@ -141,10 +144,11 @@ def _under_torchrun(job: Job, topology: Topology, folder: Path) -> Report:
         for number, handler in handlers.items():
             signal.signal(number, handler)
     if failure and shutil.disk_usage(folder).free < 2**20:  # too full to have noted the cause
-        raise SeqrecError(f"No space is left on the disk of {folder}. Try `seqrec prune`.")
+        raise TransientError(f"No space is left on the disk of {folder}. Try `seqrec prune`.")
     if failure:
         causes = sorted(attempt.glob("error-*"), key=lambda path: path.stat().st_mtime_ns)
-        raise SeqrecError((causes and causes[0].read_text()) or failure)
+        kind = SeqrecError if causes and causes[0].suffix == LASTING else TransientError
+        raise kind((causes and causes[0].read_text()) or failure)
     report = json.loads((attempt / "report.json").read_text())
     return Report(**report | {"progress": Progress(**report["progress"])})
 
@@ -196,7 +200,8 @@ def main() -> None:
             traceback.print_exc()
         cause = str(error) if isinstance(error, SeqrecError) else f"Training failed: {error}"
         try:
-            (attempt / f"error-{os.environ['RANK']}").write_text(cause)
+            suffix = LASTING if type(error) is SeqrecError else ""
+            (attempt / f"error-{os.environ['RANK']}{suffix}").write_text(cause)
         except OSError:  # a full disk
             print(cause, file=sys.stderr)
         os._exit(1)  # at once: an orderly exit would wait for the other processes

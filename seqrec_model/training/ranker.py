@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 from seqrec_model.blend.names import FEATURES
 from seqrec_model.blend.ranker import Ranker
@@ -127,7 +128,7 @@ def _fit(examples: list[Example], features: Sequence[str], settings: FitSettings
 
     some = batch(range(0, len(examples), 1 + len(examples) // 4000))[0].flatten(0, 1)
     ranker = Ranker.untrained(features, some.cpu(), settings.seed).to(device)
-    adam = torch.optim.AdamW(ranker.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    adam = _AdamW([*ranker.parameters()])
     size = BATCH if EPOCHS * len(examples) > 4 * LEAST_STEPS * BATCH else BATCH // 2
     steps = max(EPOCHS * len(examples) // size, LEAST_STEPS)
     passes = [rng.permutation(len(examples)) for _ in range(1 + steps * size // len(examples))]
@@ -139,8 +140,28 @@ def _fit(examples: list[Example], features: Sequence[str], settings: FitSettings
         loss = (
             two_part_loss(log_probs, kinds, settings.negative_weight, ceiling=CEILING).sum() / size
         )
-        adam.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 20, 1 - step / steps)
-        adam.zero_grad()
-        loss.backward()
-        adam.step()
+        adam.step(loss, LEARNING_RATE * min((step + 1) / 20, 1 - step / steps))
     return ranker.cpu()
+
+
+class _AdamW:
+    """torch's own update. Its optimiser classes would take seconds to import the compiler."""
+
+    def __init__(self, weights: list[Tensor]) -> None:
+        self.weights, self.steps = weights, [each.new_zeros(()) for each in weights]
+        self.means, self.squares = (list(map(torch.zeros_like, weights)) for _ in range(2))
+
+    def step(self, loss: Tensor, rate: float) -> None:
+        gradients = [each.contiguous() for each in torch.autograd.grad(loss, self.weights)]
+        with torch.no_grad():
+            adamw(
+                *(self.weights, gradients, self.means, self.squares, [], self.steps),
+                fused=True,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=rate,
+                weight_decay=WEIGHT_DECAY,
+                eps=1e-8,
+                maximize=False,
+            )

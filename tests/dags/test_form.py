@@ -22,11 +22,16 @@ def request(run, **answers):
         pytest.param(run_of("manual", logical_date=None), None, 11, id="no-logical-date"),
         pytest.param(run_of("manual", "2024-12-11T20:00:00-08:00"), None, 12, id="dates-are-utc"),
         pytest.param(run_of("manual"), "2024-12-01", 1, id="the-form-names-a-date"),
-        pytest.param(run_of("backfill"), "2024-12-01", 11, id="a-backfill-keeps-its-dates"),
+        pytest.param(run_of("backfill"), None, 11, id="a-backfill-keeps-its-dates"),
     ],
 )
 def test_the_date_of_a_run(run, answer, day):
     assert request(run, as_of=answer).as_of == date(2024, 12, day)
+
+
+def test_a_date_for_a_backfill_is_refused_and_not_dropped():
+    with pytest.raises(AirflowFailException, match="As of"):
+        request(run_of("backfill"), as_of="2024-12-01")
 
 
 @pytest.mark.parametrize(

@@ -95,3 +95,8 @@ def test_the_dag_reads_settings_as_the_commands_do(dag_for):
     assert {"publish", "prune"} <= set(dag.task_ids)
     with pytest.raises(SeqrecError, match=r"Did you mean schedule\.retries"):
         dag_for("[schedule]\nretry = 1")
+
+
+def test_training_alone_can_ask_an_executor_for_gpus(dag_for):
+    dag = dag_for(train={"executor_config": {"gpus": 8}})
+    assert [task.task_id for task in dag.tasks if task.executor_config] == ["train"]

@@ -97,7 +97,12 @@ def test_a_mixed_batch_is_answered_request_by_request(server, recommender):
     requests = [
         {"plays": [{"track_id": "t3", "ms_played": 4000}, {"track_id": "007"}], "k": 3},
         {"plays": []},
-        {"plays": ["t9"], "user_id": 12, "exclude": ["t0", "t1"], "genre": "rock"},
+        {
+            "plays": ["t9", {"track_id": 7}],
+            "user_id": None,
+            "exclude": ["t0", "t1"],
+            "genre": "rock",
+        },
         {
             "plays": ["t9"],
             "playlist": True,
@@ -112,6 +117,11 @@ def test_a_mixed_batch_is_answered_request_by_request(server, recommender):
     )
 
 
+def test_a_listener_that_it_cannot_look_up_is_not_called_personalised(server):
+    _, reply = post(server, {"inputs": [{"plays": ["t0"], "user_id": "u3"}, {"plays": ["t0"]}]})
+    assert [answer["personalized"] for answer in reply["predictions"]] == [False, True]
+
+
 @pytest.mark.parametrize(
     ("requests", "cause"),
     [
@@ -120,6 +130,8 @@ def test_a_mixed_batch_is_answered_request_by_request(server, recommender):
         ([{"plays": []}, {"plays": [{"id": "t1"}]}], "Request 2: plays.0.track_id: Field required"),
         ([{"plays": ["t1"] * 1001}], "at most 1000 items"),
         ([{"plays": []}] * 1001, "at most 1000 requests"),
+        ([{"plays": ["t0"], "excludes": ["t1"]}], "excludes: Extra inputs are not permitted"),
+        ([{"plays": ["t0"], "k": 1000, "playlist": True}] * 1000, "Ask for less at once"),
     ],
 )
 def test_bad_requests_get_a_400_with_the_cause(server, requests, cause):

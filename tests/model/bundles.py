@@ -6,16 +6,16 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
-from seqrec_jobs.transforms.synth import ALBUM, World
+from seqrec_jobs.transforms.synth import World
 from seqrec_model.blend.names import BLEND
-from seqrec_model.data.catalogue import Catalogue
+from seqrec_model.data.catalogue import LABELS, Catalogue
 from seqrec_model.data.counts import DAY_MS, Counts, count_tracks
 from seqrec_model.data.feedback import Flag, classify
 from seqrec_model.data.neighbours import contexts, count_neighbours
 from seqrec_model.data.sessions import Sessions
 from seqrec_model.data.vocabulary import Vocabulary, keys_of
 from seqrec_model.evaluation.cases import Holdout
-from seqrec_model.inference.bundle import About, Bundle
+from seqrec_model.inference.bundle import About, Bundle, Listeners
 from seqrec_model.network.similarity import track_vectors
 from seqrec_model.network.start import starting_network
 from seqrec_model.network.vectors import with_labels
@@ -81,13 +81,9 @@ def recommender(
     )
 
     if not labelled:
-        blank = dict.fromkeys(labels.column_names[1:], pa.nulls(tracks, pa.string()))
+        blank = dict.fromkeys(LABELS, pa.nulls(tracks, pa.string()))
         labels = pa.table({"track_id": labels["track_id"]} | blank)
     numbers = np.arange(tracks)
-    if labelled:
-        labels = labels.append_column("album", [numbers // ALBUM]).append_column(
-            "track_number", [numbers % ALBUM]
-        )
     known = numbers if labelled else np.unique(plays["track"])
     catalogue = Catalogue.of(labels.append_column("key", [keys]).take(known).sort_by("key"))
     codes = catalogue.vocabulary.index(keys)[plays["track"]]
@@ -126,4 +122,4 @@ def recommender(
         [f"u{user}" for user in newest["user"][newest["opens"]]],
     )
     ranker = fit_ranker(model, holdout.split(1500)[0], profiles, features, making.EXACT)
-    return Recommender(replace(model, ranker=ranker), profiles)
+    return Recommender(replace(model, ranker=ranker), Listeners(profiles))

@@ -19,4 +19,4 @@ def either(request, recommender):
         return bundles.recommender(features=HEAD)
     model = recommender.model
     bare = request.param == "network"
-    return Recommender(replace(model, ranker=None) if bare else model, recommender.profiles)
+    return Recommender(replace(model, ranker=None) if bare else model, recommender.listeners)

@@ -10,6 +10,7 @@ import torch
 
 from seqrec_model.blend.names import FEATURES, GROUPS
 from seqrec_model.blend.ranker import Ranker, load_ranker, save_ranker
+from seqrec_model.blend.steering import Steer
 from seqrec_model.data import neighbours as counted
 from seqrec_model.data.catalogue import LABELS, Catalogue
 from seqrec_model.data.counts import Counts, count_tracks
@@ -310,3 +311,17 @@ def test_a_stored_ranker_reads_its_features_by_name(recommender, tmp_path):
         ranker.scores(pool.features, pool.steering),
         atol=1e-4,
     )
+
+
+@pytest.mark.parametrize("count", [1, 7, 300])
+def test_the_kernel_scores_a_pool_as_the_module_does(count):
+    rng, names = np.random.default_rng(count), FEATURES[3:]
+    features = (rng.random((count, len(FEATURES))) < 0.4) * rng.normal(size=(count, len(FEATURES)))
+    features[:, -20:-10] = features[0, -20:-10]
+    features, steering = features.astype(np.float32), rng.integers(2, size=(count, len(Steer)))
+    ranker = Ranker.untrained(names, torch.randn(50, len(names)) + 1, count)
+    torch.nn.init.normal_(ranker.outputs.weight)
+    own, steering = torch.from_numpy(features[:, 3:]), steering.astype(np.float32)
+    expected = ranker(own, own.amax(0, keepdim=True), torch.from_numpy(steering))
+    for ours, theirs in zip(ranker.scores(features, steering), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs.detach(), rtol=1e-3, atol=1e-3)

@@ -7,22 +7,19 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqrec_jobs.cli.command import Command, Result, table, without_spark
+from seqrec_jobs.cli.command import Command, Result, model_argument, opened, table
 from seqrec_jobs.config.loading import Config
 from seqrec_model.errors import SeqrecError
 
 if TYPE_CHECKING:
     from seqrec_model.inference.session import Answer
-    from seqrec_model.recommender import Recommender
 
 MARKS = {"skip": "skipped", "like": "liked", "download": "downloaded", "delete": "deleted"}
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def _output_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--model", default="champion", help="an alias, a version, or a folder's path"
-    )
+    model_argument(parser)
     parser.add_argument("--csv", action="store_true", help="print CSV")
 
 
@@ -73,16 +70,6 @@ def _similar_arguments(parser: ArgumentParser) -> None:
     _output_arguments(parser)
 
 
-def _open(config: Config, args: Namespace) -> "Recommender":
-    import torch
-
-    from seqrec_jobs.registry.models import open_model
-
-    without_spark()
-    torch.set_num_threads(1)  # one session is too little work to share
-    return open_model(config, args.model)
-
-
 def _request(config: Config, args: Namespace) -> dict[str, Any]:
     plays: list[dict[str, Any]] = [{"track_id": track} for track in args.plays]
     for flag in MARKS.values():
@@ -108,7 +95,7 @@ def _recommend(config: Config, args: Namespace) -> Result:
     if args.requests or args.output:
         return _in_bulk(config, args, request)
     if args.genres is None:
-        return _shown(_open(config, args).answer(request), args)
+        return _shown(opened(config, args).answer(request), args)
     return _genres(config, args, request)
 
 
@@ -116,7 +103,7 @@ def _genres(config: Config, args: Namespace, request: dict[str, Any]) -> Result:
     filters = request["exclude"], args.genre, args.max_per_artist, args.no_repeats, args.explain
     if args.user or args.csv or any(filters):
         raise SeqrecError("--genres goes by the session alone, without --user, --csv or filters.")
-    recommender = _open(config, args)
+    recommender = opened(config, args)
     chances = list(recommender.genres(request["plays"], args.genres).items())[: args.k]
     answer = recommender.recommend(request["plays"], 1)
     text = table([("genre", "score"), *((genre, f"{chance:.4f}") for genre, chance in chances)])
@@ -124,6 +111,7 @@ def _genres(config: Config, args: Namespace, request: dict[str, Any]) -> Result:
         "genres": [{"genre": genre, "score": chance} for genre, chance in chances],
         "unknown_tracks": answer["unknown_tracks"],
         "personalized": answer["personalized"],
+        "model_version": answer["model_version"],
     }
     return Result(found, "\n".join([*_notes(answer), text]))
 
@@ -138,7 +126,7 @@ def _in_bulk(config: Config, args: Namespace, defaults: dict[str, Any]) -> Resul
         raise SeqrecError("--requests and --output go together, without tracks or --genres.")
     if Path(args.requests).resolve() == Path(args.output).resolve():
         raise SeqrecError("--output names the requests file, which would be lost.")
-    recommender, count = _open(config, args), 0
+    recommender, count = opened(config, args), 0
     requests = (_over(defaults, request) for request in read_requests(args.requests))
     with files.writing(args.output) as stream:
         for answer in tqdm(
@@ -163,11 +151,11 @@ def _playlist(config: Config, args: Namespace) -> Result:
     usual = 0.0 if args.seed is None else 0.7
     temperature = usual if args.temperature is None else args.temperature
     decoding = {"playlist": True, "k": args.length, "seed": args.seed, "temperature": temperature}
-    return _shown(_open(config, args).answer(_request(config, args) | decoding), args)
+    return _shown(opened(config, args).answer(_request(config, args) | decoding), args)
 
 
 def _similar(config: Config, args: Namespace) -> Result:
-    return _shown(_open(config, args).similar(args.track, args.k), args)
+    return _shown(opened(config, args).similar(args.track, args.k), args)
 
 
 def _shown(answer: "Answer", args: Namespace) -> Result:
@@ -190,7 +178,9 @@ def _shown(answer: "Answer", args: Namespace) -> Result:
 def _notes(answer: "Answer") -> list[str]:
     notes = [f"Unknown, so skipped: {track!r}" for track in answer["unknown_tracks"]]
     if answer["tracks"] and not answer["personalized"]:
-        notes.append("No known track to go on, so these are the popular tracks.")
+        notes.append(
+            "Not personalised: no track is known, or the model is a folder and has no profiles."
+        )
     return notes
 
 

@@ -5,9 +5,12 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from seqrec_jobs.config.loading import Config
+
+if TYPE_CHECKING:
+    from seqrec_model.recommender import Recommender
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,25 @@ def input_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--tracks", metavar="FILE", help="titles, artists and genres")
 
 
+def model_argument(parser: ArgumentParser) -> None:
+    help_ = "an alias, a version, or a folder's path; default: champion"
+    parser.add_argument("--model", default="champion", help=help_)
+
+
 def without_spark() -> None:
     """Keep MLflow from importing PySpark, which it does wherever that is installed."""
     modules: dict[str, Any] = sys.modules
     modules.setdefault("pyspark", None)
+
+
+def opened(config: Config, args: Namespace) -> "Recommender":
+    import torch
+
+    from seqrec_jobs.registry.models import open_model
+
+    without_spark()
+    torch.set_num_threads(1)  # one session is too little work to share
+    return open_model(config, args.model)
 
 
 def day(text: str) -> date:

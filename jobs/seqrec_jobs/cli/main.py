@@ -15,13 +15,14 @@ from importlib import import_module
 from typing import Any, TextIO
 
 from seqrec_jobs.cli.command import Command
+from seqrec_jobs.cli.outcome import tell
 from seqrec_jobs.config.loading import Config, load_config
 from seqrec_jobs.config.passwords import redact
 from seqrec_jobs.registry.failures import explained
-from seqrec_model.errors import SeqrecError
+from seqrec_model.errors import SeqrecError, TransientError
 
 MODULES = (
-    *("running", "answering", "local", "status", "managing", "block", "forget"),
+    *("running", "answering", "serve", "score", "local", "status", "managing", "block", "forget"),
     *("preview", "synth", "stages"),
 )
 """The modules of this package that have `COMMANDS`, in the order of `--help`."""
@@ -43,6 +44,9 @@ EXTRAS = {
     "matplotlib": "train",
     "psutil": "train",
     "boto3": "s3",
+    "fastapi": "serve",
+    "uvicorn": "serve",
+    "prometheus_client": "serve",
 }
 
 
@@ -84,7 +88,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     # Importing torch and MLflow makes a million lasting objects. Looking through them for
     # garbage, while they load and again at exit, would add a second to every command.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())  # it would report leaks
     if not isinstance(sys.stderr, _Redacted):  # for good, so that it covers tracebacks too
         sys.stderr = _Redacted(sys.stderr)
     args = build_parser().parse_args(argv)
@@ -100,15 +104,18 @@ def main(argv: Sequence[str] | None = None) -> None:
             result = args.command.run(config, args)
         print(json.dumps(result.data) if args.json else result.text)
     except (SeqrecError, OSError) as error:
-        sys.exit(f"seqrec: {error}")
+        _fail(str(error), transient=isinstance(error, TransientError | OSError))
     except ModuleNotFoundError as error:
         if error.name not in EXTRAS:
             raise
-        sys.exit(
-            f"seqrec: this needs {error.name}. Install the extra: seqrec[{EXTRAS[error.name]}]"
-        )
+        _fail(f"this needs {error.name}. Install the extra: seqrec[{EXTRAS[error.name]}]")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+
+
+def _fail(message: str, *, transient: bool = False) -> None:
+    tell(error=redact(message), transient=transient)
+    sys.exit(f"seqrec: {message}")
 
 
 def _config(args: Namespace) -> Config:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from seqrec_jobs.cli.command import Command, Result, input_arguments
-from seqrec_jobs.config.loading import Config
+from seqrec_jobs.config.loading import Config, load_config
 from seqrec_model.errors import SeqrecError
 
 
@@ -21,7 +21,9 @@ def _preview(config: Config, args: Namespace) -> Result:
 
     if args.limit < 0:
         raise SeqrecError(f"--limit is a number of plays, so it cannot be {args.limit}.")
-    settings = config.settings.input
+    settings, of_up = config.settings.input, config.home / "airflow/settings.toml"
+    if not settings.path and of_up.exists():  # as `seqrec up` was last started
+        settings = load_config(config.home, of_up, config.overrides).settings.input
     tracks = read_tracks(settings.tracks, settings) if settings.tracks else None
     summary = summarize(settings, limit=args.limit, now=datetime.now(UTC))
     data = dict(vars(summary))

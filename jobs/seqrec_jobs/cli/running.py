@@ -83,7 +83,7 @@ def _sweep(config: Config, args: Namespace) -> Result:
         results.append(
             {"variant": label, "epochs": trained.best_epoch}
             | {"events_per_second": round(trained.events / trained.seconds)}
-            | scored.model_dump(include={"run_id", "metrics", "systems"})
+            | scored.model_dump(include={"run_id", "metrics", "systems", "scored"})
         )
     return Result({"runs": results}, _compared(results))
 
@@ -93,14 +93,18 @@ def _compared(results: list[dict[str, Any]]) -> str:
     columns = [(system, label) for system in ("network", "blend") for label in metrics]
     rows: list[list[object]] = [["variant", *(" ".join(c) for c in columns), "epochs", "events/s"]]
     for result in results:
-        values = (
-            result["systems"].get(system, {}).get(metrics[label]) for system, label in columns
-        )
-        cells = ["-" if value is None else f"{value:.3f}" for value in values]
+        cells = [_cell(result["systems"].get(s, {}), metrics[label]) for s, label in columns]
         rows.append(
             [result["variant"], *cells, result["epochs"], f"{result['events_per_second']:,}"]
         )
-    return table(rows)
+    plays = " or ".join(dict.fromkeys(result["scored"] for result in results))
+    return f"{table(rows)}\nOn {plays}. ± is half of a 95% interval."
+
+
+def _cell(figures: dict[str, float], name: str) -> str:
+    if f"{name}_low" not in figures:
+        return f"{figures[name]:.3f}" if name in figures else "-"
+    return f"{figures[name]:.3f} ±{(figures[f'{name}_high'] - figures[f'{name}_low']) / 2:.3f}"
 
 
 COMMANDS = [

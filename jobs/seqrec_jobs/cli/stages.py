@@ -1,10 +1,12 @@
 """One command per stage, as the DAG calls them."""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from contextlib import suppress
 from dataclasses import fields
 from functools import partial
 
 from seqrec_jobs.cli.command import Command, Result, day, input_arguments
+from seqrec_jobs.cli.outcome import tell
 from seqrec_jobs.config.loading import Config, flatten
 from seqrec_jobs.config.stages import STAGES
 
@@ -28,6 +30,8 @@ def _arguments(name: str, parser: ArgumentParser) -> None:
     input_arguments(parser)
     if name in ("ingest", "sessionize"):
         parser.add_argument("--reprocess", action="store_true", help="redo unchanged input too")
+    if name == "evaluate":
+        parser.add_argument("--link", default="", metavar="URL", help="for MLflow to link back to")
     if name == "train":
         parser.add_argument("--node-rank", type=int, default=0, metavar="N", help="of train.nodes")
     if name == "promote":
@@ -46,9 +50,15 @@ def _run(name: str, config: Config, args: Namespace) -> Result:
         return by_hand(config, args)
     from seqrec_jobs.stages.pipeline import run_alone
     from seqrec_jobs.storage.runs import Options, Run
+    from seqrec_jobs.storage.story import mlflow_page, promoted_version, story
 
     given = {field.name: vars(args)[field.name] for field in fields(Options) if field.name in args}
-    record = run_alone(Run(config, args.as_of, args.run_id, Options(**given)), name)
+    run = Run(config, args.as_of, args.run_id, Options(**given))
+    try:
+        record = run_alone(run, name)
+    finally:
+        with suppress(OSError):
+            tell(story=story(run), mlflow=mlflow_page(run), promoted=promoted_version(run))
     data = record.to_json() if record else {}
     lines = [f"{key}: {value}" for key, value in flatten(data).items() if not key.startswith(BULKY)]
     return Result(data, "\n".join(lines))

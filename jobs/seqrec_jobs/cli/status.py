@@ -52,12 +52,19 @@ def _described(registry: "Registry", version: "Version", aliases: list[str]) -> 
     from seqrec_jobs.registry.integrity import is_damaged
 
     checked = aliases and registry.is_local(version)  # others would have to be downloaded
+    run = registry.run(version.run_id)
+    metrics, scored = (run.data.metrics, run.data.tags.get("scored", "")) if run else ({}, "")
+    # A warm start of seqrec 0.1.0 logged its parent's figures, as "version N on the plays since".
+    own = "hit_rate_20" in metrics and not scored.startswith("version ")
     return {
         "version": version.number,
         "aliases": aliases,
         "as_of": str(version.as_of),
         "age_days": (datetime.now(UTC).date() - version.as_of).days,
-        "hit_rate_20": registry.client.get_run(version.run_id).data.metrics.get("hit_rate_20"),
+        "hit_rate_20": metrics.get("hit_rate_20") if own else None,
+        "scored": f"{metrics.get('cases', 0):,.0f} plays of {scored}" if own else None,
+        "next_day_hit_rate_20": metrics.get("next_day.hit_rate_20"),
+        "next_day_cases": metrics.get("next_day.cases"),
         "promotion": version.tags.get("promotion", "not yet judged"),
         "chosen_by_hand": version.chosen,
         "left_out": list(map(str, version.left_out)),
@@ -93,19 +100,27 @@ def _lines(data: dict[str, Any]) -> list[str]:
         stale = live and live["version"] != version
         remedy = f", which is not the champion's: seqrec promote {live['version']}" if stale else ""
         lines.append(f"Current batch: {folder}{remedy}")
+    return lines + _table(data["versions"]) if data["versions"] else lines
+
+
+def _table(versions: list[dict[str, Any]]) -> list[str]:
+    def figure(value: float | None, plays: str) -> str:
+        return "-" if value is None else f"{value:.3f} on {plays}"
+
+    header = "version", "alias", "as_of", "HR@20 on the next day", "HR@20 when it was made"
     rows = [
         [
             v["version"],
             " ".join(v["aliases"]),
             v["as_of"],
-            "-" if v["hit_rate_20"] is None else f"{v['hit_rate_20']:.3f}",
-            v["promotion"],
+            figure(v["next_day_hit_rate_20"], f"{v['next_day_cases'] or 0:,.0f} plays"),
+            figure(v["hit_rate_20"], v["scored"]),
         ]
-        for v in data["versions"]
+        for v in versions
     ]
-    return lines + ["", table([["version", "alias", "as_of", "HR@20", "outcome"], *rows])] * bool(
-        rows
-    )
+    outcomes = (f"Version {v['version']}: {v['promotion']}." for v in versions)
+    advice = "Each figure is on other plays. `seqrec score` compares two versions on the same ones."
+    return ["", table([header, *rows]), advice, "", *outcomes]
 
 
 COMMANDS = [Command("status", "What is live, and how fresh", _status)]

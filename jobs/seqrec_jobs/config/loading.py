@@ -36,6 +36,13 @@ class Config:
         return self.settings.storage.root or str(self.home / "tables")
 
     @property
+    def mlflow_ui(self) -> str:
+        """Its address without any login, or nothing if there is none."""
+        given = self.settings.mlflow.ui_url or self.tracking_uri
+        scheme, _, rest = given.partition("://")
+        return f"{scheme}://{rest.rpartition('@')[2].rstrip('/')}" * scheme.startswith("http")
+
+    @property
     def tracking_uri(self) -> str:
         given = with_driver(self.settings.mlflow.tracking_uri)
         return given or f"sqlite:///{self.home / 'mlflow.db'}"

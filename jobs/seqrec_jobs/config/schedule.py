@@ -11,6 +11,8 @@ KEEP_VERSIONS = 7
 NOT_YET = 75
 """The exit code with which `seqrec wait` says that the logs have not arrived."""
 
+OUTCOME = "SEQREC_OUTCOME"
+"""The variable that names a file in which a command tells its Airflow task how it ended."""
 LOCAL_SPARK = {
     "spark.ui.enabled": "false",
     # This JVM lives for one stage and only moves bytes, so its optimising compiler never pays.
@@ -50,6 +52,7 @@ class ScheduleSettings:
         "and all that seqrec 0.1.0 stored.",
         ge=0,
     )
+    ui_url: str = setting("", "Airflow's UI, for links from MLflow; empty: its `[api] base_url`.")
     python: str = setting("", "The Python that runs the stages; empty: the Airflow worker's.")
     database: str = setting(
         "", "PostgreSQL URL for the Airflow of `seqrec up`; empty: `<home>/airflow/airflow.db`."

@@ -127,6 +127,9 @@ class MlflowSettings:
     artifacts: str = setting(
         "", "Where a new experiment keeps models; empty: `<home>/artifacts`, or a server's choice."
     )
+    ui_url: str = setting(
+        "", "Its UI, for links from Airflow; empty: `tracking_uri`, or that of `seqrec up`."
+    )
     model_name: str = setting("seqrec", "The name of the registered model and its experiment.")
 
     def __post_init__(self) -> None:

@@ -14,7 +14,7 @@ from seqrec_jobs.gate.comparison import Comparison
 from seqrec_jobs.gate.contest import Contest
 from seqrec_jobs.registry.champion import hold
 from seqrec_jobs.registry.failures import explained
-from seqrec_model.errors import SeqrecError
+from seqrec_model.errors import SeqrecError, TransientError
 from seqrec_model.evaluation.obedience import disobedience
 from seqrec_model.inference.bundle import Bundle
 
@@ -28,6 +28,7 @@ class Objection(NamedTuple):
     """With its remedy."""
     alarming: bool = True
     """Fails the run, so that someone is told. Otherwise the champion simply stays."""
+    transient: bool = False
 
 
 def it_answers(contest: Contest) -> Objection | None:
@@ -143,7 +144,8 @@ def first_objection(contest: Contest) -> Objection | None:
                 objection = check(contest)
         except (SeqrecError, OSError) as error:
             cause = redact(str(error)).rstrip(".")
-            return Objection(f"it could not be checked ({cause}). Put that right and run again")
+            reason = f"it could not be checked ({cause}). Put that right and run again"
+            return Objection(reason, transient=isinstance(error, TransientError | OSError))
         if objection:
             return objection
     return None

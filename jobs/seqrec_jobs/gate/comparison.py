@@ -14,7 +14,7 @@ from seqrec_model.data.counts import DAY_MS
 from seqrec_model.data.feedback import classify
 from seqrec_model.data.sessions import Sessions
 from seqrec_model.evaluation.cases import Holdout
-from seqrec_model.evaluation.scoring import Scores, score, served, systems_of
+from seqrec_model.evaluation.scoring import Scores, scores_of
 from seqrec_model.recommender import Recommender
 from seqrec_model.runtime.arrays import Array, run_offsets
 
@@ -54,15 +54,9 @@ def compare(
 ) -> dict[str, Comparison]:
     """A way is `served`, or `network` for that alone. With no case to count, there are none."""
 
-    def scored(recommender: Recommender) -> Scores:
-        model, systems = recommender.model, systems_of(recommender.model)
-        by_way = {"network": systems["network"], "served": systems[served(model)]}
-        cases = plays.cases(model, recommender.profiles if profiles else lambda user_id: None)
-        return score(model, {way: by_way[way] for way in ways}, cases, likelihood=False)
-
     if not len(plays):
         return {}
-    ours, theirs = map(scored, models)
+    ours, theirs = (scores_of(each, plays, ways, profiles=profiles) for each in models)
     # The challenger is right not to offer what the tracks file has withdrawn.
     catalogue = models[0].model.catalogue
     targets = np.delete(plays.sessions.tracks, plays.sessions.offsets[:-1])

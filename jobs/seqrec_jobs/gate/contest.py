@@ -1,16 +1,15 @@
 """A challenger and the champion, with all that the checks ask about them."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from seqrec_jobs.config.loading import Config, dotted_keys
+from seqrec_jobs.config.loading import dotted_keys
 from seqrec_jobs.config.recipe import recipe
 from seqrec_jobs.config.settings import Settings
 from seqrec_jobs.gate.comparison import Comparison, compare, known_to_be_good, new_to_both
 from seqrec_jobs.registry.client import Registry, Version
 from seqrec_jobs.registry.integrity import is_damaged
-from seqrec_jobs.registry.models import open_model
+from seqrec_jobs.registry.models import open_model, tried
 from seqrec_jobs.storage import files
 from seqrec_jobs.storage.datasets import Dataset
 from seqrec_jobs.storage.facts import DatasetFacts
@@ -18,7 +17,6 @@ from seqrec_jobs.storage.profiles import with_profiles
 from seqrec_jobs.storage.records import DataCheck, DatasetRecord
 from seqrec_jobs.storage.runs import Run
 from seqrec_jobs.storage.tables import cache_key
-from seqrec_model.errors import SeqrecError
 from seqrec_model.recommender import Recommender
 
 RESHAPING = ("input.", "dataset.window_days")
@@ -36,7 +34,7 @@ class Contest:
 
     @cached_property
     def challenger(self) -> Recommender:
-        return reloaded(self.run.config, self.version)
+        return tried(open_model(self.run.config, self.version.number))
 
     @cached_property
     def data(self) -> DataCheck:
@@ -123,22 +121,3 @@ def sources(settings: Settings) -> dict[str, str]:
     """Hash the settings that say where the input is; a path itself may name a listener."""
     given = {"input.path": settings.input.path, "input.tracks": settings.input.tracks}
     return {key: cache_key(path and files.absolute(path)) for key, path in given.items()}
-
-
-def reloaded(config: Config, version: Version) -> Recommender:
-    """Open a version from the registry, and fail unless it answers."""
-    recommender = open_model(config, version.number)
-    model = recommender.model
-    popular = model.network_tracks[model.network.popularity.argmax()]
-    wanted = min(10, int(recommender.offered()[model.counts.popular].sum()))
-    answer = recommender.recommend(
-        [model.catalogue.labels["track_id"][int(popular)].as_py()], max(wanted, 1)
-    )
-    scores = {track["track_id"]: track["score"] for track in answer["tracks"]}
-    if not (
-        answer["personalized"]
-        and len(scores) >= max(wanted, 1)
-        and all(map(math.isfinite, scores.values()))
-    ):
-        raise SeqrecError(f"its answer is {answer}")
-    return recommender

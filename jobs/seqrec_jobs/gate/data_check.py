@@ -38,7 +38,7 @@ def check_data(run: Run, registry: Registry, days: Days, since: ChangesSince) ->
     check = check.model_copy(update={"differences": behind + check.differences})
     for finding in (*check.faults, *check.differences):
         log.warning("Data check: %s.", finding)
-    for note in left_out_notes(check):
+    for note in check.left_out_notes():
         log.warning("%s", note)
     return check
 
@@ -93,14 +93,6 @@ def _against(
     )
 
 
-def left_out_notes(check: DataCheck) -> list[str]:
-    return [
-        f"{day} is left out: {fault}. Mend its logs or, if they are sound, run once with "
-        f"--set promote.accept_days={day}"
-        for day, fault in check.left_out.items()
-    ]
-
-
 def _assumed_changes(champion: Version, days: Days) -> Changes:
     """Without the champion's tables, take it that the days it learnt from are as they were."""
     return {
@@ -147,7 +139,7 @@ def _rejections(run: Run, registry: Registry, newest: int) -> list[str]:
     (rejected, rows), (rejected_before, rows_before) = counts[True], counts[False]
     if not rejected:
         return []
-    earlier = (v for v in registry.versions() if "as_of" in v.tags and v.as_of < run.as_of)
+    earlier = (v for v in registry.versions() if v.as_of < run.as_of)
     usual = rejected_before / rows_before if rows_before else next(earlier).rejected_share
     if rejected / rows <= usual + run.settings.promote.max_rejected_rise:
         return []

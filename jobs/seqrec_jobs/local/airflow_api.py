@@ -101,10 +101,7 @@ class Airflow:
 
 
 def _cause(lines: list[str]) -> str:
-    """Find a stage's own message in a task's log, else the exception that ended the task."""
+    """Find in a task's log the exception that ended it, which has its command's own message."""
     records = [json.loads(line) for line in lines if line.startswith("{") and line.endswith("}")]
-    for record in reversed(records):
-        if (event := str(record.get("event"))).startswith("seqrec: "):
-            return event.removeprefix("seqrec: ")
     errors = [error for record in records for error in record.get("error_detail") or ()]
     return str(errors[0]["exc_value"]) if errors else ""

@@ -7,6 +7,7 @@ import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from seqrec_jobs.config.loading import Config, with_driver
 from seqrec_jobs.config.schedule import DAG_ID
@@ -16,6 +17,7 @@ from seqrec_jobs.storage.home import make_private
 from seqrec_model.errors import SeqrecError
 
 USER = "admin"
+USUAL_PORTS = 8080, 5000
 LOCKS, FORMAT_1_LOCKS = "seqrec_jobs.local.sqlite_locks", "seqrec_jobs.stack.sqlite_locks"
 
 DAG_FILE = '''"""The Airflow DAG of this home. Written afresh each time that Airflow starts."""
@@ -59,6 +61,8 @@ class AirflowHome:
         self.passwords = self.folder / "passwords.json"
         self.addresses = self.folder / "addresses.json"
         """Written by `seqrec up` once its servers answer, and gone when they stop."""
+        self.ports = USUAL_PORTS
+        """Where the links between Airflow's UI and MLflow's lead."""
 
     @contextmanager
     def claim(self) -> Iterator[None]:
@@ -81,7 +85,13 @@ class AirflowHome:
                 self.addresses.unlink(missing_ok=True)
 
     def write(self) -> None:
-        write_settings(self.settings, self.config.settings)
+        given, (airflow, mlflow) = (
+            self.config.settings,
+            (f"http://{LOOPBACK}:{n}" for n in self.ports),
+        )
+        schedule = replace(given.schedule, ui_url=given.schedule.ui_url or airflow)
+        tracking = replace(given.mlflow, ui_url=self.config.mlflow_ui or mlflow)
+        write_settings(self.settings, replace(given, schedule=schedule, mlflow=tracking))
         write_private(self.folder / "dags" / f"{DAG_ID}.py", DAG_FILE)
         local_settings = self.folder / "config" / "airflow_local_settings.py"
         text = local_settings.read_text() if local_settings.exists() else f"import {LOCKS}\n"

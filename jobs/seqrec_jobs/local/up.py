@@ -13,7 +13,7 @@ from croniter import croniter  # type: ignore[import-untyped]
 from seqrec_jobs.config.loading import Config, with_driver
 from seqrec_jobs.config.schedule import DAG_ID
 from seqrec_jobs.local.airflow_api import DAG, Airflow
-from seqrec_jobs.local.airflow_home import USER, AirflowHome
+from seqrec_jobs.local.airflow_home import USER, USUAL_PORTS, AirflowHome
 from seqrec_jobs.local.server import LOOPBACK, Server, free_port, listening
 from seqrec_jobs.local.snapshot import portable, write_private
 from seqrec_model.errors import SeqrecError
@@ -29,7 +29,7 @@ def running_airflow(
     cron = home.config.settings.schedule.cron
     if not croniter.is_valid(cron):
         raise SeqrecError(f"schedule.cron is {cron!r}. Give a cron line, such as '0 2 * * *'.")
-    port = port or free_port()
+    visited, port = port is not None, port or free_port()
     environment = home.environment(port, nightly=nightly)
     home.write()
     servers: list[Server] = []
@@ -58,6 +58,8 @@ def running_airflow(
         if scheduler:
             # Its log server would listen on every interface; the API reads the files directly.
             servers.append(stack.enter_context(command("scheduler", "--skip-serve-logs")))
+        if visited:  # no task needs it, but without one Airflow's home page shows a fault
+            servers.append(stack.enter_context(command("triggerer", "--skip-serve-logs")))
         yield airflow
 
 
@@ -94,17 +96,20 @@ def up(config: Config, airflow_port: int | None, mlflow_port: int | None) -> dic
     addresses: dict[str, str] = {}
     with ExitStack() as stack:
         stack.enter_context(home.claim())
-        ports = free_port(airflow_port, usual=8080), free_port(mlflow_port, usual=5000)
+        ports = (
+            free_port(airflow_port, usual=USUAL_PORTS[0]),
+            free_port(mlflow_port, usual=USUAL_PORTS[1]),
+        )
         if ports[0] == ports[1]:
             raise SeqrecError(f"Airflow and MLflow cannot share port {ports[0]}.")
         view = runs_view(Registry(config))  # processes that create a store at the same time ruin it
         mlflow = None
         if config.tracking_uri.startswith(("http://", "https://")):
-            scheme, _, rest = config.tracking_uri.partition("://")
-            addresses["mlflow"] = f"{scheme}://{rest.rpartition('@')[2].rstrip('/')}"
+            addresses["mlflow"] = config.mlflow_ui
         else:
             mlflow = stack.enter_context(_mlflow_server(config, ports[1]))
             addresses["mlflow"] = f"http://{LOOPBACK}:{ports[1]}"
+        home.ports = ports
         airflow = stack.enter_context(running_airflow(home, ports[0], nightly=nightly))
         if mlflow:
             mlflow.wait_until(lambda: listening(ports[1]))

@@ -34,7 +34,7 @@ def reconcile(registry: Registry) -> None:
         return
     with registry.lock("aliases"):
         champion = registry.find(CHAMPION)
-        if champion is None or "as_of" not in champion.tags:
+        if champion is None:
             return
         last = _noted(registry) or [_last_set_by_format_1(registry, champion)]
         if champion.number in last:
@@ -58,7 +58,7 @@ def release(registry: Registry) -> None:
 
 def record_outcome(registry: Registry, version: Version, outcome: str) -> None:
     registry.tag(version, promotion=outcome)
-    if registry.client.get_run(version.run_id).info.lifecycle_stage == "active":
+    if registry.run(version.run_id):
         registry.client.set_tag(version.run_id, "promotion", outcome)
 
 

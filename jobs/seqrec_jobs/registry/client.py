@@ -3,8 +3,9 @@
 import json
 import logging
 import shutil
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,10 @@ from seqrec_model.errors import SeqrecError
 CHAMPION, PREVIOUS = "champion", "previous"
 FORMAT = 2
 """Of a version's tags."""
+DESCRIBING = ("format", "key", "as_of", "built_on", "parent", "dataset", "tree_drift", "settings")
+"""A version without these tags was registered by someone else."""
+ITS_OWN = ("served", "promotion", "chosen")
+"""The tags that say what became of one version, and not what its model is."""
 ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
 for noisy in ("alembic", "mlflow"):
@@ -43,6 +48,10 @@ class Version:
     @classmethod
     def of(cls, version: Any) -> "Version":
         return cls(int(version.version), version.run_id, version.source, dict(version.tags))
+
+    @property
+    def is_described(self) -> bool:
+        return all(name in self.tags for name in DESCRIBING)
 
     @property
     def as_of(self) -> date:
@@ -108,6 +117,24 @@ class Version:
         return self.as_of, self.number
 
 
+def _described(versions: list[Version]) -> Iterator[Version]:
+    """MLflow's Register button makes a version with no tags. It gets those of the first one."""
+    firsts = {version.source: version.tags for version in versions if version.is_described}
+    for version in versions:
+        tags = {k: v for k, v in firsts.get(version.source, {}).items() if k not in ITS_OWN}
+        if (whole := replace(version, tags=tags | version.tags)).is_described:
+            yield whole
+
+
+@contextmanager
+def _unless_absent() -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code not in ABSENT:
+            raise
+
+
 class Registry:
     def __init__(self, config: Config, *, create: bool = True) -> None:
         """Open the store. Unless `create` is off, make it and its experiment if they are new."""
@@ -120,6 +147,8 @@ class Registry:
         with self.lock("mlflow"):
             self.client = MlflowClient(self.uri, self.uri)
             found = self.client.get_experiment_by_name(self.name)
+            if found and found.lifecycle_stage != "active" and create:  # its name stays taken
+                self.client.restore_experiment(found.experiment_id)
             if found is None and create:
                 served = self.uri.startswith(("http:", "https:"))
                 place = settings.artifacts or (None if served else str(config.home / "artifacts"))
@@ -154,12 +183,16 @@ class Registry:
 
     def model(self) -> Any:
         """Return MLflow's registered model, or None before the first registration."""
-        try:
+        with _unless_absent():
             return self.client.get_registered_model(self.name)
-        except MlflowException as error:
-            if error.error_code in ABSENT:
-                return None
-            raise
+        return None
+
+    def run(self, run_id: str) -> Any:
+        """Return an MLflow run, or None if someone has deleted it."""
+        with _unless_absent():
+            found = self.client.get_run(run_id)
+            return found if found.info.lifecycle_stage == "active" else None
+        return None
 
     def aliases(self) -> dict[str, int]:
         model = self.model()
@@ -168,27 +201,25 @@ class Registry:
     def find(self, name: str | int) -> Version | None:
         """Return a version by number or alias."""
         number = name if str(name).isdecimal() else self.aliases().get(str(name))
-        try:
-            return (
-                Version.of(self.client.get_model_version(self.name, str(number)))
-                if number
-                else None
-            )
-        except MlflowException as error:
-            if error.error_code in ABSENT:
-                return None
-            raise
+        with _unless_absent():
+            found = number and Version.of(self.client.get_model_version(self.name, str(number)))
+            if found and not found.is_described:
+                return next((v for v in self.versions() if v.number == found.number), None)
+            return found or None
+        return None
 
     def get(self, name: str | int) -> Version:
         version = self.find(name)
         if version is None:
             known = [*self.aliases(), *(str(other.number) for other in self.versions()[:10])]
             hint = f"There are: {', '.join(known)}." if known else "Make one with `seqrec run`."
-            raise SeqrecError(f"Model {self.name} has no version or alias {name}. {hint}")
+            raise SeqrecError(
+                f"Model {self.name} has no version or alias {name} that seqrec made. {hint}"
+            )
         return version
 
     def versions(self) -> list[Version]:
-        """Return every version, newest first."""
+        """Return every version of a model that seqrec made, newest first."""
         found: list[Version] = []
         token = None
         while True:
@@ -197,7 +228,20 @@ class Registry:
             )
             found += map(Version.of, page)
             if not (token := page.token):
-                return sorted(found, key=lambda version: -version.number)
+                return sorted(_described(found), key=lambda version: -version.number)
+
+    def is_shared(self, version: Version) -> bool:
+        """Has a person registered its files again, under any name?"""
+        for other in self.client.search_model_versions(f"run_id = '{version.run_id}'"):
+            ours = other.name == self.name
+            remade = (
+                ours
+                and other.source != version.source
+                and str(other.source).startswith("models:/m-")
+            )
+            if not (remade or (ours and int(other.version) == version.number)):
+                return True
+        return False
 
     def served(self) -> list[Version]:
         """Return the champions so far, latest first."""
@@ -218,16 +262,18 @@ class Registry:
         """Delete a version and its files. Its MLflow run stays, with the metrics."""
         repository = get_artifact_repository(self.address(version), self.uri)
         self.client.delete_model_version(self.name, str(version.number))
-        self.client.delete_logged_model(version.source.removeprefix("models:/"))
+        with _unless_absent():
+            self.client.delete_logged_model(version.source.removeprefix("models:/"))
         repository.delete_artifacts()
         if (folder := local_path(repository.artifact_uri)) and folder.name == "artifacts":
             with suppress(OSError):
                 folder.parent.rmdir()  # MLflow leaves it empty
 
     def remove_run_files(self, run_id: str, *names: str) -> None:
-        address = self.client.get_run(run_id).info.artifact_uri
-        for name in names:
-            get_artifact_repository(address, self.uri).delete_artifacts(name)
+        with _unless_absent():
+            address = self.client.get_run(run_id).info.artifact_uri
+            for name in names:
+                get_artifact_repository(address, self.uri).delete_artifacts(name)
 
     def put(self, version: Version, path: Path, content: bytes) -> None:
         """Add or replace one file among a version's own."""

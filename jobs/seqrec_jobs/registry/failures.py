@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from seqrec_jobs.config.loading import Config
 from seqrec_jobs.config.passwords import redact_url, without_password_of
-from seqrec_model.errors import SeqrecError
+from seqrec_model.errors import TransientError
 
 LIBRARIES = ("mlflow", "sqlalchemy", "alembic", "requests", "urllib3", "psycopg2", "sqlite3")
 """Named, since importing them would take seconds of every command."""
@@ -25,4 +25,4 @@ def explained(config: Config) -> Iterator[None]:
             remedy = "No space is left. Try `seqrec prune`."
         elif uri.startswith("sqlite"):
             remedy = "If that file is damaged, restore it from a backup."
-        raise SeqrecError(f"MLflow at {redact_url(uri)} failed: {cause} {remedy}") from None
+        raise TransientError(f"MLflow at {redact_url(uri)} failed: {cause} {remedy}") from None

@@ -1,15 +1,17 @@
 """Open a registered version for answering."""
 
+import math
 from pathlib import Path
 
 from seqrec_jobs.config.loading import Config
 from seqrec_jobs.registry import BUNDLE
 from seqrec_jobs.registry.failures import explained
 from seqrec_jobs.storage.blocked import blocklist_of
+from seqrec_jobs.storage.forgotten import Watch
 from seqrec_jobs.storage.profiles import Profiles, with_profiles
 from seqrec_jobs.storage.tables import Store
 from seqrec_model.errors import SeqrecError
-from seqrec_model.inference.bundle import Bundle
+from seqrec_model.inference.bundle import Bundle, Listeners
 from seqrec_model.recommender import Recommender
 
 
@@ -28,17 +30,12 @@ def open_model(config: Config, name: str | int | Path) -> Recommender:
             reconcile(registry)
         version = registry.get(name)
         model = read_bundle(registry, version, Bundle.load)
+    return recommender_of(model, config, version.dataset, version.number)
+
+
+def recommender_of(model: Bundle, config: Config, dataset: str, version: int) -> Recommender:
+    """Give a version's model its listeners' profiles, and what the home blocks and forgets."""
     store = Store.of(config)
-    return recommender_of(model, store, version.dataset, version.number)
-
-
-def recommender_of(model: Bundle, store: Store, dataset: str, version: int) -> Recommender:
-    """Give a version's model its listeners' profiles and the home's blocked tracks."""
-    if table := with_profiles(store, dataset):
-        profiles = Profiles(table)
-        return Recommender(
-            model, profiles, blocklist_of(store), played=profiles.indexed(), version=version
-        )
 
     def missing(user_id: str) -> None:
         raise SeqrecError(
@@ -47,4 +44,26 @@ def recommender_of(model: Bundle, store: Store, dataset: str, version: int) -> R
             "user_id."
         )
 
-    return Recommender(model, missing, blocklist_of(store), version=version)
+    listeners = Listeners(missing)
+    if table := with_profiles(store, dataset):
+        profiles = Profiles(table)
+        listeners = Listeners(profiles, profiles.indexed(), Watch(config))
+    return Recommender(model, listeners, blocklist_of(store), version)
+
+
+def tried(recommender: Recommender) -> Recommender:
+    """Fail unless it answers."""
+    model = recommender.model
+    popular = model.network_tracks[model.network.popularity.argmax()]
+    wanted = min(10, int(recommender.offered()[model.counts.popular].sum()))
+    answer = recommender.recommend(
+        [model.catalogue.labels["track_id"][int(popular)].as_py()], max(wanted, 1)
+    )
+    scores = {track["track_id"]: track["score"] for track in answer["tracks"]}
+    if not (
+        answer["personalized"]
+        and len(scores) >= max(wanted, 1)
+        and all(map(math.isfinite, scores.values()))
+    ):
+        raise SeqrecError(f"its answer is {answer}")
+    return recommender

@@ -1,5 +1,6 @@
 """Make a self-contained MLflow model of a bundle, and a version of that."""
 
+import json
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +12,6 @@ import mlflow
 from mlflow.models import Model, ModelSignature
 from mlflow.models.model import ModelInfo
 from mlflow.types.schema import (
-    AnyType,
     Array,
     ColSpec,
     DataType,
@@ -20,13 +20,13 @@ from mlflow.types.schema import (
     Schema,
     TensorSpec,
 )
+from mlflow.utils.mlflow_tags import MLFLOW_MODEL_VERSIONS
 
 import seqrec_model
-from seqrec_jobs.registry import BUNDLE
+from seqrec_jobs.registry import BUNDLE, descriptions
 from seqrec_jobs.registry.client import Registry, Version
 from seqrec_jobs.registry.relocation import local_path
 from seqrec_jobs.storage.tables import Store
-from seqrec_model.inference.requests import Request
 from seqrec_model.runtime.disk import sync, sync_tree
 
 NEEDS = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "torch", "xxhash")
@@ -39,6 +39,7 @@ def add_version(
     mlflow.set_tracking_uri(registry.uri)
     # An example would make MLflow load and compile the model here; `promote` reloads it anyway.
     warnings.filterwarnings("ignore", ".*An input example was not provided")
+    warnings.filterwarnings("ignore", "(?s).*Failed to infer signature")  # it is stated
     with mlflow.start_run(run_id, experiment_id=registry.experiment_id):
         logged: ModelInfo = Model.log(
             artifact_path=None,
@@ -49,11 +50,15 @@ def add_version(
         sync_tree(folder)
         sync(*folder.parents[1:3])  # MLflow may have made those too
     if registry.model() is None:
-        registry.client.create_registered_model(registry.name, description="Next-track model")
+        registry.client.create_registered_model(registry.name, description=descriptions.MODEL)
     # One call makes the version with its tags, so a retry finds it or makes the only one.
     created = registry.client.create_model_version(
         registry.name, logged.model_uri, run_id, tags, model_id=logged.model_id
     )
+    # Without this tag, MLflow's pages call the model "Not registered".
+    places = json.dumps([{"name": registry.name, "version": created.version}])
+    registry.client.set_logged_model_tags(logged.model_id, {MLFLOW_MODEL_VERSIONS: places})
+    registry.client.set_tag(run_id, "version", created.version)
     return Version.of(created)
 
 
@@ -85,17 +90,18 @@ def _save_model(
 
 
 def _signature() -> ModelSignature:
-    """The request's fields are left untyped where MLflow would refuse or alter a valid value."""
-    optional = [
-        ColSpec(AnyType(), name, required=False) for name in Request.model_fields if name != "plays"
-    ]
+    """It names no inputs, or MLflow would drop a misspelt field that the model must refuse."""
     track = Object(
         [Property("track_id", DataType.string), Property("score", DataType.double)]
-        + [Property(label, DataType.string, required=False) for label in ("title", "artist")]
+        + [
+            Property(label, DataType.string, required=False)
+            for label in ("title", "artist", "reason")
+        ]
     )
     answer: list[ColSpec | TensorSpec] = [
         ColSpec(Array(track), "tracks"),
         ColSpec(Array(DataType.string), "unknown_tracks"),
         ColSpec(DataType.boolean, "personalized"),
+        ColSpec(DataType.long, "model_version"),
     ]
-    return ModelSignature(Schema([ColSpec(Array(AnyType()), "plays"), *optional]), Schema(answer))
+    return ModelSignature(outputs=Schema(answer))

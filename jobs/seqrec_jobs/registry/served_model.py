@@ -9,9 +9,10 @@ from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
 from seqrec_model.errors import RequestError
+from seqrec_model.inference.requests import Request, checked_all, require_affordable
 from seqrec_model.recommender import Recommender
 
-MAX_BATCH = 1000
+MAX_BATCH, MAX_COST = 1000, 10_000
 
 
 class NextTrackModel(PythonModel):
@@ -23,20 +24,32 @@ class NextTrackModel(PythonModel):
         known = model.catalogue.labels["track_id"][int(model.network_tracks[0])].as_py()
         self.recommender.recommend([known])  # compiles the kernels before the first real request
 
-    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> Any:
-        """Answer each row of requests."""
+    def predict(self, context: Any, model_input: Any, params: Any = None) -> Any:
+        """Answer a request, a list of them, or each row of a data frame."""
         try:
-            if len(model_input) > MAX_BATCH:
-                raise RequestError(
-                    f"Send at most {MAX_BATCH} requests at once, not {len(model_input)}."
-                )
-            return list(self.recommender.answer_all(map(_request, model_input.to_dict("records"))))
+            return list(self.recommender.answer_all(self._checked(_rows(model_input))))
         except RequestError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
 
+    def _checked(self, rows: list[Any]) -> list[Request]:
+        """Check the whole call before any work is done for it."""
+        if len(rows) > MAX_BATCH:
+            raise RequestError(f"Send at most {MAX_BATCH} requests at once, not {len(rows)}.")
+        requests = list(checked_all(_request(r) if isinstance(r, dict) else r for r in rows))
+        tracks = len(self.recommender.model.catalogue)
+        require_affordable(sum(request.cost(tracks) for request in requests), MAX_COST)
+        return requests
+
+
+def _rows(given: Any) -> list[Any]:
+    if isinstance(given, pd.DataFrame):
+        return list(given.to_dict("records"))
+    given = given.tolist() if isinstance(given, np.ndarray) else given
+    return given if isinstance(given, list) else [given]
+
 
 def _request(row: dict[str, Any]) -> dict[str, Any]:
-    """Undo what a data frame does: absent fields become NaN, and their columns floats."""
+    """Undo what MLflow does: values become arrays, absent ones NaN, and their columns floats."""
     request = {}
     for name, value in row.items():
         if isinstance(value, np.ndarray):

@@ -4,11 +4,13 @@ import json
 import time
 from typing import Any
 
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag, ViewType
 
 from seqrec_jobs.config.loading import dotted_keys, flatten
+from seqrec_jobs.config.markdown import bullets, link
 from seqrec_jobs.config.passwords import redact_url
 from seqrec_jobs.config.recipe import recipe
+from seqrec_jobs.registry import descriptions
 from seqrec_jobs.registry.client import Registry
 from seqrec_jobs.registry.lineage import LINEAGE
 from seqrec_jobs.registry.plots import figures_of
@@ -18,43 +20,76 @@ from seqrec_jobs.storage.facts import (
 )
 from seqrec_jobs.storage.records import (
     DatasetRecord,
+    EvaluateRecord,
     IngestRecord,
+    RegisterRecord,
     SessionizeRecord,
     TrainRecord,
     TreeRecord,
 )
 from seqrec_jobs.storage.runs import Run
+from seqrec_jobs.storage.story import story
 from seqrec_jobs.storage.tables import Table, cache_key
 
 COMPARED = ("hit_rate_20", "mrr_20", "ndcg_20", "coverage_20", "skipped_hit_rate_20")
 """Logged for every system. The rest of each one's figures is in `evaluation.json`."""
+NOTE, AIRFLOW = "mlflow.note.content", "airflow"
+MOST_NOTE = 3000
+"""Leaves room for the rest in a description, which may have 5,000 characters."""
 WHOLE = "logged"
 """A tag, since a run's status is RUNNING again while `register` adds the model to it."""
 
 
 def log_run(registry: Registry, run: Run, evaluation: Table[EvaluateFacts]) -> str:
-    """Return the id of the MLflow run for this evaluation, logging it unless it has been."""
-    client = registry.client
+    """Return the id of the MLflow run for this evaluation, logging it unless it has been.
+
+    One that a person has deleted is restored, as its version still names it.
+    """
+    client, experiment = registry.client, registry.experiment_id
     key = cache_key(evaluation.cache_key, run.as_of, run.options.sweep)
     with registry.lock("tracking"):
-        for earlier in client.search_runs([registry.experiment_id], f"tags.key = '{key}'"):
+        for earlier in client.search_runs([experiment], f"tags.key = '{key}'", ViewType.ALL):
+            run_id, active = str(earlier.info.run_id), earlier.info.lifecycle_stage == "active"
             if WHOLE in earlier.data.tags:
-                return str(earlier.info.run_id)
-            client.delete_run(earlier.info.run_id)  # left half-written by a kill
-        run_id = str(
-            client.create_run(
-                registry.experiment_id, tags={"key": key}, run_name=_name(run)
-            ).info.run_id
-        )
+                if not active:
+                    client.restore_run(run_id)
+                return run_id
+            if active:
+                client.delete_run(run_id)  # left half-written by a kill
+        started = int((run.began() or time.time()) * 1000)
+        run_id = str(client.create_run(experiment, started, {"key": key}, _name(run)).info.run_id)
         _fill(registry, run, evaluation.facts, run_id)
         client.set_terminated(run_id)
         client.set_tag(run_id, WHOLE, "true")
+        if NOTE not in client.get_experiment(experiment).tags:
+            client.set_experiment_tag(experiment, NOTE, descriptions.EXPERIMENT)
     return run_id
+
+
+def describe(run: Run, *, of_version: bool) -> None:
+    """Bring the run's description and end time, and its version's description, up to date."""
+    registry = Registry(run.config)
+    client, run_id = registry.client, run.record(EvaluateRecord).run_id
+    lines = bullets(story(run))
+    if found := registry.run(run_id):
+        airflow = found.data.tags.get(AIRFLOW)
+        links = [link("This run in Airflow", airflow)] if airflow else []
+        text = "\n\n".join([*links, lines[:MOST_NOTE], descriptions.TERMS])
+        if found.data.tags.get(NOTE, descriptions.TERMS).endswith(descriptions.TERMS):  # not edited
+            client.set_tag(run_id, NOTE, text)
+        if run.began() - found.info.start_time / 1000 < 1:  # not a later run with the same result
+            client.set_terminated(run_id)
+    if of_version:
+        number = str(run.record(RegisterRecord).version)
+        if not client.get_model_version(registry.name, number).description:
+            client.update_model_version(registry.name, number, lines[:MOST_NOTE])
 
 
 def log_metrics(registry: Registry, run_id: str, values: dict[str, float], step: int = 0) -> None:
     now = int(time.time() * 1000)
-    registry.client.log_batch(run_id, [Metric(k, float(v), now, step) for k, v in values.items()])
+    metrics = [Metric(name, float(value), now, step) for name, value in values.items()]
+    if registry.run(run_id):
+        registry.client.log_batch(run_id, metrics)
 
 
 def _name(run: Run) -> str:
@@ -84,9 +119,12 @@ def _fill(registry: Registry, run: Run, facts: EvaluateFacts, run_id: str) -> No
         "scored": facts.scored,
         "device": f"{trained.processes} x {trained.device}, {trained.precision}",
         "kernels": trained.kernels,
-    } | ({"sweep": run.options.sweep} if run.options.sweep else {})
+        "sweep": run.options.sweep,
+        AIRFLOW: run.options.link,
+        "mlflow.source.name": "seqrec",
+    }
     params = [Param(name, str(value)) for name, value in recipe(run.settings).items()]
-    client.log_batch(run_id, params=params, tags=[RunTag(k, str(v)) for k, v in tags.items()])
+    client.log_batch(run_id, params=params, tags=[RunTag(k, str(v)) for k, v in tags.items() if v])
 
     compared = {
         f"compare.{system}.{name}": figures[name]
@@ -98,8 +136,9 @@ def _fill(registry: Registry, run: Run, facts: EvaluateFacts, run_id: str) -> No
     numbers = {name: value for name, value in trained if isinstance(value, int | float)}
     counts = flatten({"funnel": dict(dataset.funnel), "train": numbers | speed})
     log_metrics(registry, run_id, facts.metrics | compared | counts)
-    for epoch, curve in enumerate(trained.curves, start=1):
-        log_metrics(registry, run_id, flatten({"epoch": curve}), epoch)
+    for name, curves in trained.passes().items():
+        for epoch, curve in enumerate(curves, start=1):
+            log_metrics(registry, run_id, flatten({name: curve}), epoch)
 
     where = json.dumps({"uri": redact_url(run.settings.input.path)})
     plays = Dataset(
@@ -116,5 +155,5 @@ def _fill(registry: Registry, run: Run, facts: EvaluateFacts, run_id: str) -> No
     }
     client.log_dict(run_id, lineage, LINEAGE)
     client.log_dict(run_id, facts.systems, "evaluation.json")
-    for name, figure in figures_of(facts.systems, trained.curves, dataset.funnel).items():
+    for name, figure in figures_of(facts, trained.passes(), dataset.funnel).items():
         client.log_figure(run_id, figure, f"plots/{name}.png")

@@ -5,12 +5,13 @@ import json
 from seqrec_jobs.registry.client import Registry
 
 KEY = "nightly"
-CHARTS = "^(hit_rate_20$|mrr_20$|epoch)"
+CHARTS = r"^(next_day\.(hit_rate|mrr)_20$|epoch)"
 COLUMNS = (
     "attributes.`Models`",
+    "attributes.`Duration`",
+    "metrics.`next_day.hit_rate_20`",
     "metrics.`hit_rate_20`",
-    "metrics.`mrr_20`",
-    "metrics.`funnel.kept`",
+    "tags.`scored`",
     "tags.`promotion`",
 )
 

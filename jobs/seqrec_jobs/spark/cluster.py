@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from seqrec_jobs.config.schedule import LOCAL_SPARK
 from seqrec_jobs.config.settings import Settings
-from seqrec_model.errors import SeqrecError
+from seqrec_model.errors import SeqrecError, TransientError
 
 Item = TypeVar("Item")
 Piece = TypeVar("Piece")
@@ -82,7 +82,7 @@ class Cluster:
                 r"^(?:Caused by: )?([\w.]*(?:Error|Exception): .+)$", str(error), re.M
             )
             cause = causes[-1] if causes else str(error.java_exception)
-            raise SeqrecError(f"Spark failed at '{label}': {cause}") from error
+            raise TransientError(f"Spark failed at '{label}': {cause}") from error
 
     def _context(self) -> Any:
         from pyspark import SparkConf, SparkContext
@@ -134,7 +134,7 @@ def _task() -> Iterator[None]:
     except OSError as error:
         if error.errno != errno.ENOSPC:  # others may pass, so Spark should retry
             raise
-        raise SeqrecError("No space is left on the tables' disk. Try `seqrec prune`.") from None
+        raise TransientError("No space is left on the tables' disk. Try `seqrec prune`.") from None
 
 
 def _unwrap(outcomes: list[Any]) -> list[Any]:

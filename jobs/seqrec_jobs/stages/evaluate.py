@@ -1,8 +1,8 @@
 """Fit the ranker, score the model and the baselines on unseen plays, and log the run to MLflow.
 
 After a full build, the network and counts from before the holdout are scored on the holdout.
-After a warm start, the parent model is scored on the plays since it was made, and its ranker is
-carried forward.
+After a warm start, the new model is scored on the sessions kept back from it, and its parent's
+ranker is carried forward. Either way the figures are the run's own model's.
 """
 
 import logging
@@ -13,8 +13,11 @@ import numpy as np
 
 from seqrec_jobs.registry.client import Registry
 from seqrec_jobs.registry.models import open_model
+from seqrec_jobs.registry.scores import chart_nights
 from seqrec_jobs.registry.tracking import log_run
+from seqrec_jobs.stages.next_day import score_next_days
 from seqrec_jobs.storage.datasets import Dataset
+from seqrec_jobs.storage.days import time_of
 from seqrec_jobs.storage.facts import (
     EvaluateFacts,
     TrainFacts,
@@ -38,10 +41,11 @@ from seqrec_model.training.ranker import fit_ranker
 from seqrec_model.training.stream import Source
 
 log = logging.getLogger("seqrec")
-METHOD = 2
+METHOD = 3
 """Raised when the same model would get another ranker or other figures."""
 SCORED_SHARE = 0.4
 """Of a small holdout, the share that is kept from the ranker and scored."""
+SAMPLE_CASES = 2500
 KNN_PLAYS = 1_500_000
 
 
@@ -52,12 +56,17 @@ def evaluate(run: Run) -> EvaluateRecord:
     table = run.store.find(EvaluateFacts, key)
     if table is None:
         parent = run.record(DatasetRecord).parent
-        ranker, facts = _parent_on_new_plays(run, parent) if parent else _on_holdout(run)
+        ranker, facts = _on_sample(run, parent) if parent else _on_holdout(run)
         with run.store.scratch() as scratch:
             save_ranker(ranker, Path(scratch) / "table" / "ranker")
             table = run.store.commit_folder(key, facts, Path(scratch) / "table")
-    run_id = log_run(Registry(run.config), run, table)
-    return EvaluateRecord(cache_key=key, run_id=run_id, **dict(table.facts))
+    registry = Registry(run.config)
+    run_id = log_run(registry, run, table)
+    score_next_days(run, registry)
+    chart_nights(registry, run_id, run.as_of)
+    return EvaluateRecord(
+        cache_key=key, run_id=run_id, experiment_id=registry.experiment_id, **dict(table.facts)
+    )
 
 
 def _on_holdout(run: Run) -> tuple[Ranker | None, EvaluateFacts]:
@@ -81,15 +90,22 @@ def _on_holdout(run: Run) -> tuple[Ranker | None, EvaluateFacts]:
             "stepped aside: it was no better than the network alone",
         )
     note = note if settings.blend.enabled else "off"
-    return model.ranker, _facts(systems, model, note, "the holdout, before training on it")
+    since = time_of(dataset.table.facts.split.fresh_since_ms).date()
+    return model.ranker, _facts(
+        systems, model, note, f"the holdout from {since}, before learning it"
+    )
 
 
-def _parent_on_new_plays(run: Run, parent: int) -> tuple[Ranker | None, EvaluateFacts]:
-    dataset, earlier = Dataset.of(run), open_model(run.config, parent)
-    model, scored = earlier.model, dataset.cases("holdout").split(run.settings.evaluate.cases)[0]
-    systems = _score(dataset, model, earlier.profiles, scored)
+def _on_sample(run: Run, parent: int) -> tuple[Ranker | None, EvaluateFacts]:
+    dataset, ranker = Dataset.of(run), open_model(run.config, parent).model.ranker
+    trained = run.store.get(TrainFacts, run.record(TrainRecord).cache_key)
+    model = dataset.model(load_network(run.store.local(trained, "final")), "all")
+    model = replace(model, ranker=ranker)
+    scored = dataset.cases("sample").split(min(run.settings.evaluate.cases, SAMPLE_CASES))[0]
+    systems = _score(dataset, model, dataset.profiles("all"), scored)
     note = f"carried over from version {parent}" if model.blends else f"off, as in version {parent}"
-    return model.ranker, _facts(systems, model, note, f"version {parent} on the plays since")
+    since = time_of(dataset.table.facts.split.sample.since_ms).date()
+    return ranker, _facts(systems, model, note, f"sessions since {since} that were kept from it")
 
 
 def _score(
@@ -98,7 +114,7 @@ def _score(
     systems = systems_of(model)
     if "blend" in systems:
         systems["blend_without_profiles"] = anonymous(systems["blend"])
-    systems |= baselines(model, _past_sessions(dataset, model))
+    systems |= baselines(model, _past_sessions(dataset, model) if len(holdout) else None)
     log.info("Scoring on %s plays", f"{len(holdout):,}")
     scores = score(model, systems, holdout.cases(model, profiles))
     starts = score(model, systems, holdout.starts(model, profiles), likelihood=False)

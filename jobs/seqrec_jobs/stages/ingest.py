@@ -92,7 +92,9 @@ def read_input(config: Config, cluster: Cluster | None, *, reprocess: bool = Fal
         )
 
     missing = [(key, source) for key, source in sources.items() if not current(key)]
-    log.info("Reading %d of %d input files", len(missing), len(sources))
+    log.info(
+        "Input files: %d read before, %d new or changed", len(sources) - len(missing), len(missing)
+    )
     work = partial(ingest_file, store, settings, forgotten, now)
     faults = cluster.map("Read input files", work, missing) if cluster else map(work, missing)
     unreadable = {item[1]: fault for item, fault in zip(missing, faults, strict=True) if fault}

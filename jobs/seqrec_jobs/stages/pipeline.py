@@ -12,7 +12,7 @@ from seqrec_jobs.spark.cluster import Cluster, stop_spark
 from seqrec_jobs.storage.leases import working
 from seqrec_jobs.storage.records import PromoteRecord, Record
 from seqrec_jobs.storage.runs import Options, Run
-from seqrec_model.errors import SeqrecError
+from seqrec_model.errors import SeqrecError, TransientError
 
 log = logging.getLogger("seqrec")
 
@@ -33,8 +33,12 @@ def run_stage(run: Run, name: str, started: float | None = None) -> Record | Non
                 update={"stage_seconds": round(time.monotonic() - started, 2)}
             )
             run.save(record)
+        if name in ("evaluate", "promote"):
+            from seqrec_jobs.registry.tracking import describe
+
+            describe(run, of_version=name == "promote")
     if isinstance(record, PromoteRecord) and record.alarm:
-        raise RefusedError(record.alarm)
+        raise (TransientError if record.transient else RefusedError)(record.alarm)
     return record
 
 

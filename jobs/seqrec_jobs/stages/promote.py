@@ -46,4 +46,9 @@ def _decide(contest: Contest, objection: Objection | None) -> PromoteRecord:
         f"Version {version.number} is registered but {outcome}. {stays}If all is as it should be, "
         f"accept it: seqrec promote {version.number}"
     )
-    return PromoteRecord(promoted=False, reason=reason, alarm=alarm * objection.alarming)
+    return PromoteRecord(
+        promoted=False,
+        reason=reason,
+        alarm=alarm * objection.alarming,
+        transient=objection.transient,
+    )

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from seqrec_jobs.config.loading import Config
-from seqrec_jobs.gate.contest import reloaded
 from seqrec_jobs.registry.champion import reconcile, set_champion_by_hand
 from seqrec_jobs.registry.client import PREVIOUS, Registry, Version
+from seqrec_jobs.registry.models import open_model, tried
 from seqrec_jobs.stages.pipeline import run_alone
 from seqrec_jobs.storage import files
 from seqrec_jobs.storage.batches import current
@@ -24,7 +24,7 @@ def promote_by_hand(registry: Registry, name: str) -> None:
                 "`seqrec status` lists the versions, and `seqrec promote VERSION` takes any."
             )
         version = registry.get(name)
-        reloaded(config, version)
+        tried(open_model(config, version.number))
         set_champion_by_hand(registry, version)
     wanted = config.settings.publish.path and files.absolute(config.settings.publish.path)
     for place in registry.batch_places():

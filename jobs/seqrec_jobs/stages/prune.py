@@ -83,12 +83,13 @@ def prune(
         by_date = sorted(finished, key=lambda run: (run.name[:10], run.changed))
         latest = by_date[-1:] + [run for run in by_date if _promoted(run)][-1:]
 
-        versions = [version for version in registry.versions() if "key" in version.tags]
+        versions = registry.versions()
         wanted = {v.number for v in versions[:keep] + registry.served()[:keep] * nightly}
         wanted |= {*registry.aliases().values(), *_versions_of(whole)}
         wanted |= {
             v.number for v in versions if spare_inherited and v.tags["format"] != str(FORMAT)
         }
+        wanted |= {v.number for v in versions if v.number not in wanted and registry.is_shared(v)}
         kept = [version for version in versions if version.number in wanted]
         doomed = [version for version in versions if version.number not in wanted]
         registry.require_own([registry.address(version) for version in doomed])

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from seqrec_jobs.config.recipe import recipe
 from seqrec_jobs.gate.contest import sources
+from seqrec_jobs.registry import BUNDLE
 from seqrec_jobs.registry.client import FORMAT, Registry
 from seqrec_jobs.registry.integrity import is_damaged
 from seqrec_jobs.registry.packaging import add_version
@@ -27,6 +28,7 @@ from seqrec_jobs.storage.runs import Run
 from seqrec_jobs.storage.tables import cache_key
 from seqrec_model.blend.ranker import load_ranker
 from seqrec_model.data import blocklist
+from seqrec_model.inference.bundle import VERSION_FILE
 from seqrec_model.network.storage import load_network
 
 
@@ -40,6 +42,7 @@ def register(run: Run) -> RegisterRecord:
         if version is None:
             tags = _tags(run, registry, key)
             version = add_version(registry, evaluation.run_id, tags, partial(_save_bundle, run))
+        registry.put(version, Path(BUNDLE, VERSION_FILE), str(version.number).encode())
     return RegisterRecord(version=version.number)
 
 

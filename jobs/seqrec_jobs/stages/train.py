@@ -119,6 +119,7 @@ def _facts(report: Report, network: Network) -> TrainFacts:
         events=progress.events,
         seconds=progress.seconds,
         best_epoch=progress.best_epoch,
+        older_epochs=progress.older_epochs,
         curves=progress.curves,
         tracks=len(network.vocabulary),
         tree_drift=drift,

@@ -137,11 +137,18 @@ class TrainFacts(Facts):
     """Targets, over all epochs and processes."""
     seconds: float
     best_epoch: int
+    older_epochs: int | None = None
+    """How many of the `curves` are of passes over the plays before the holdout."""
     curves: list[Figures]
     tracks: int
     tree_drift: float = 0.0
     """How much deeper the tree is than a Huffman tree for today's popularity, as a share."""
     tree_depth: float | None = None
+
+    def passes(self) -> dict[str, list[Figures]]:
+        """Part the curves, as the two kinds of pass are over different plays."""
+        older = self.curves[: self.older_epochs]
+        return {"epoch": older, "newest_pass": self.curves[len(older) :]}
 
 
 class EvaluateFacts(Facts):
@@ -152,7 +159,7 @@ class EvaluateFacts(Facts):
     blend: str
     """Whether it is on and, if not, why."""
     scored: str
-    """Which model was scored on which plays."""
+    """Which plays the figures are on."""
 
 
 TABLES: tuple[type[Facts], ...] = (

@@ -1,7 +1,9 @@
 """The listeners who have been forgotten. The list has hashes, never ids."""
 
 import re
+import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Self
 
 import numpy as np
@@ -16,6 +18,7 @@ from seqrec_model.runtime.arrays import Array
 
 FILE = "forgotten.json"
 FORMAT = 1
+WATCH_SECONDS = 5
 WORD = re.compile(r"\w+")
 
 
@@ -66,3 +69,18 @@ class Forgotten(Stored):
         """Mark the texts that may name one of them."""
         words = (keys_of([*WORD.findall(text), *text.split()]).tolist() for text in texts)
         return np.array([not self.words.isdisjoint(keys) for keys in words], bool)
+
+
+class Watch:
+    """Call it with a `user_id`, to learn whether that listener has been forgotten by now."""
+
+    def __init__(self, config: Config) -> None:
+        self.config, self.read_at = config, time.monotonic()
+        self.listeners = Forgotten.of(config).listeners
+
+    def __call__(self, user_id: str) -> bool:
+        if time.monotonic() - self.read_at > WATCH_SECONDS:
+            self.read_at = time.monotonic()
+            with suppress(OSError):  # a store that is away leaves the list as it was last read
+                self.listeners = Forgotten.of(self.config).listeners
+        return bool(self.listeners) and int(keys_of([user_id])[0]) in self.listeners

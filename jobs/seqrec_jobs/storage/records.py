@@ -70,6 +70,13 @@ class DataCheck(Stored):
     nothing_new: bool = False
     """The date is later than the champion's, but no play has come since."""
 
+    def left_out_notes(self) -> list[str]:
+        return [
+            f"{day} is left out: {fault}. Mend its logs or, if they are sound, run once with "
+            f"--set promote.accept_days={day}"
+            for day, fault in self.left_out.items()
+        ]
+
 
 class DatasetRecord(Record):
     stage = "dataset"
@@ -101,7 +108,8 @@ class EvaluateRecord(Record, EvaluateFacts):
 
     cache_key: CacheKey
     run_id: str
-    """MLflow's."""
+    """MLflow's, as is `experiment_id`."""
+    experiment_id: str = ""
 
 
 class RegisterRecord(Record):
@@ -117,6 +125,8 @@ class PromoteRecord(Record):
     reason: str
     alarm: str = ""
     """The message with which the run fails, if it does."""
+    transient: bool = False
+    """Another try may end otherwise."""
 
 
 class PublishRecord(Record):

@@ -11,7 +11,7 @@ from seqrec_jobs.config.recipe import recipe
 from seqrec_jobs.config.settings import Settings
 from seqrec_jobs.storage import files
 from seqrec_jobs.storage.days import day_number
-from seqrec_jobs.storage.records import RECORDS, Record
+from seqrec_jobs.storage.records import RECORDS, IngestRecord, Record
 from seqrec_jobs.storage.tables import Store, cache_key
 from seqrec_model.errors import SeqrecError
 from seqrec_model.settings import hashed
@@ -30,6 +30,8 @@ class Options:
     """The name of the sweep that the run belongs to. Such a run trains from nothing."""
     name: str = ""
     """Of the MLflow run; by default the date and the overrides."""
+    link: str = ""
+    """The address of its page in Airflow."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,12 @@ class Run:
         """Return the time of each stage that has run."""
         records = filter(None, map(self.find, RECORDS.values()))
         return {record.stage: record.stage_seconds for record in records}
+
+    def began(self) -> float:
+        """Return when its first stage started, in Unix seconds, or 0."""
+        first, folder = self.find(IngestRecord), self._address("").rpartition("/")[0]
+        ends = [e.mtime_ns / 1e9 for e in files.entries(folder) if e.base_name == "ingest.json"]
+        return ends[0] - first.stage_seconds if first and ends else 0.0
 
     def save(self, record: Record) -> None:
         files.write_bytes(self._address(record.stage), json.dumps(record.to_json()).encode())

@@ -1,0 +1,1 @@
+"""The HTTP server of `seqrec serve`. It needs no Spark or Airflow."""
