@@ -64,7 +64,9 @@ def reported(operator: Any, context: Context) -> Iterator[None]:
         told = json.loads(Path(file.name).read_text() or "{}")
     if told.get("story"):
         operator.mlflow_page = told["mlflow"]
-        context["ti"].xcom_push(SUMMARY, {"story": told["story"], "mlflow": told["mlflow"]})
+        context["ti"].xcom_push(
+            SUMMARY, {key: told[key] for key in ("story", "mlflow", "promoted")}
+        )
         operator.log.info("The run so far:\n%s", "\n".join(told["story"]))
     if operator.command == "promote" and told.get("promoted"):
         asset, alias = champion_of(config)
@@ -72,6 +74,6 @@ def reported(operator: Any, context: Context) -> Iterator[None]:
         context["outlet_events"][alias].add(asset, extra=extra)
     if failure and "error" in told:
         kind = AirflowException if told["transient"] else AirflowFailException
-        raise kind(pasteable(told["error"], config))
+        raise kind(pasteable(told["error"], config)) from None
     if failure:
         raise failure

@@ -13,7 +13,7 @@ from airflow.plugins_manager import AirflowPlugin
 from seqrec_dags import SUMMARY, TAG
 from seqrec_jobs.config.markdown import bullets, link
 
-HEADING = "**What this run did**"
+HEADING = "**What this run did:**"
 MOST_NOTE = 1000
 """The width of its column in Airflow's database."""
 UNTICKED = (
@@ -22,11 +22,13 @@ UNTICKED = (
 
 
 def note_of(summary: dict[str, Any], failed: list[str]) -> str:
-    ends = [f"The task {task} failed. The end of its log says why." for task in failed]
-    heading = (
-        f"{HEADING} {link('in MLflow', summary['mlflow'])}" if summary.get("mlflow") else HEADING
-    )
-    return f"{heading}\n\n{bullets([*ends, *summary.get('story', ())])}"
+    """The run's page shows the first line, and the rest at a click."""
+    verdict = "the champion stays." if summary.get("mlflow") else "no model was made."
+    if summary.get("promoted"):
+        verdict = f"version {summary['promoted']} is the champion."
+    verdict += "".join(f" `{task}` failed; its log ends with the cause." for task in failed)
+    mlflow = link("Open it in MLflow", summary["mlflow"]) if summary.get("mlflow") else ""
+    return f"{HEADING} {verdict} {mlflow}\n\n{bullets(summary.get('story', ()))}"
 
 
 def _write_note(run: Any) -> None:

@@ -47,7 +47,7 @@ class Sessions:
 
     def take(self, chosen: Array, most: int | None = None) -> "Sessions":
         """Return the sessions at the given positions, each cut to its first `most` plays."""
-        lengths = (self.offsets[chosen + 1] - self.offsets[chosen]).clip(max=most)
+        lengths = (self.offsets[chosen + 1] - self.offsets[chosen]).clip(0, most)
         plays = spans(self.offsets[chosen], lengths)
         return Sessions(offsets_of(lengths), self.tracks[plays], self.feedback[plays])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -20,9 +21,11 @@ def compiled(function: Function) -> Function:
     import numba
 
     fast = {"reassoc", "contract", "nsz", "arcp"}  # vectorised sums; infinities stay meaningful
-    return cast(
-        Function, numba.njit(cache=True, nogil=True, fastmath=fast, error_model="numpy")(function)
-    )
+    jit = partial(numba.njit, nogil=True, fastmath=fast, error_model="numpy")
+    try:
+        return cast(Function, jit(cache=True)(function))
+    except RuntimeError:  # no folder can be written, as on YARN
+        return cast(Function, jit()(function))
 
 
 def offsets_of(lengths: Array) -> Array:

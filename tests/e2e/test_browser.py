@@ -1,14 +1,15 @@
 """Both UIs in headless Chromium. The screenshots stay in the test's temporary folder."""
 
 from contextlib import contextmanager
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from seqrec_jobs.local.airflow_api import DAG
+from tests.calling import seqrec
 from tests.e2e.services import program
 from tests.e2e.stack import listens, until, up, versions, write_settings
-from tests.running import seqrec
 
 pytestmark = pytest.mark.slow
 
@@ -30,7 +31,7 @@ def browser_page(chromium):
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        page = browser.new_page(viewport={"width": 1600, "height": 1000})
+        page = browser.new_page(viewport={"width": 1440, "height": 1000})
         page.set_default_timeout(PATIENCE_MS)
         expect.set_options(timeout=PATIENCE_MS)
         page.route(lambda url: urlsplit(url).hostname != "127.0.0.1", refuse)
@@ -39,12 +40,23 @@ def browser_page(chromium):
     assert outside == []
 
 
-def trigger_in_airflow(page, airflow, as_of, overrides, pictures):
-    page.goto(f"{airflow.address}/dags/seqrec_nightly")
+def log_in(page, airflow, pictures):
+    page.goto(airflow.address)
     page.fill("input[name=username]", "admin")
     page.fill("input[name=password]", airflow.home.password())
     page.keyboard.press("Enter")
+    expect(page.get_by_text("Triggerer")).to_be_visible()
+    until(lambda: airflow.call("GET", "monitor/health")["triggerer"]["status"] == "healthy", 120)
+    page.screenshot(path=pictures / "airflow-home.png")
+
+
+def open_form(page, airflow):
+    page.goto(f"{airflow.address}/dags/seqrec_nightly")
     page.get_by_role("button", name="Trigger").first.click()
+
+
+def trigger(page, airflow, as_of, overrides, pictures):
+    open_form(page, airflow)
     page.fill("#element_as_of", as_of)
     page.fill("#element_overrides", "\n".join(overrides))
     page.locator("#element_overrides").blur()
@@ -52,12 +64,28 @@ def trigger_in_airflow(page, airflow, as_of, overrides, pictures):
     page.get_by_test_id("trigger-dag-submit").click()
 
 
+def backfill_with_an_override(page, airflow, pictures):
+    open_form(page, airflow)
+    page.get_by_text("Backfill", exact=True).last.click()
+    for _ in ("from", "to"):
+        page.get_by_text("Select date and time").first.click()
+        page.locator("input[placeholder='YYYY/MM/DD']:visible").fill("2024/12/09")
+        page.get_by_text("Date Range", exact=True).click()
+        expect(page.locator("input[placeholder='YYYY/MM/DD']:visible")).to_have_count(0)
+    page.fill("#element_overrides", "model.layers=0")
+    page.locator("#element_overrides").blur()
+    page.get_by_role("button", name="Run Backfill").click()
+    expect(page.get_by_text("Airflow would drop your answers")).to_be_visible()
+    page.screenshot(path=pictures / "airflow-backfill.png")
+    page.get_by_text("Override parameters on existing runs", exact=True).click()
+    page.get_by_role("button", name="Run Backfill").click()
+
+
 def compare_in_mlflow(page, address, names, pictures):
     page.goto(address)
-    page.get_by_role("button", name="Close", exact=True).last.click()  # MLflow's assistant
     for name in names:
         expect(page.get_by_role("link", name=name, exact=True)).to_be_visible()
-    for column in ("hit_rate_20", "mrr_20", "promotion"):
+    for column in ("next_day.hit_rate_20", "scored"):
         expect(page.get_by_role("columnheader", name=column).first).to_be_visible()
     page.screenshot(path=pictures / "mlflow-runs.png")
     page.locator(".ag-header-select-all input:visible").check()
@@ -69,18 +97,39 @@ def compare_in_mlflow(page, address, names, pictures):
     page.screenshot(path=pictures / "mlflow-compare.png")
 
 
-def test_trigger_a_run_in_airflow_and_compare_it_in_mlflow(tmp_path):
+def test_a_run_from_airflows_form_to_mlflow_and_back(tmp_path):
     chromium, home = program("chromium", "chromium"), tmp_path / "home"
     source = listens(tmp_path / "logs", "--end=2024-12-11")
-    write_settings(home / "seqrec.toml", input=source, train={"epochs": 4})
-    seqrec("run", f"--home={home}")
+    schedule = {"retries": 2, "cron": "0 2 9 12 *"}  # so that no night is due with its logs in
+    write_settings(home / "seqrec.toml", input=source, train={"epochs": 4}, schedule=schedule)
+    seqrec("run", f"--home={home}", "--as-of=2024-12-10")
     with up(home) as running, browser_page(chromium) as page:
-        trigger_in_airflow(page, running.airflow, "2024-12-11", ["model.layers=1"], tmp_path)
+        airflow = running.airflow
+        log_in(page, airflow, tmp_path)
+        trigger(page, airflow, "2024-12-11", ["model.layers=1"], tmp_path)
         (run,) = until(lambda: running.runs("manual"), seconds=120)
         running.succeeds(run)
-        page.goto(f"{running.airflow.address}/dags/seqrec_nightly/runs/{run}")
+
+        page.goto(run_page := f"{airflow.address}/dags/seqrec_nightly/runs/{run}")
+        note = airflow.call("GET", f"{DAG}/dagRuns/{run}")["note"]
+        assert "the champion stays. [Open it in MLflow]" in note
+        assert "Read 8,000 rows" in note
+        assert "version 2, for 2024-12-11, is registered but not promoted" in note
         expect(page.get_by_text("Success").first).to_be_visible()
         page.screenshot(path=tmp_path / "airflow-run.png")
-        names = ["2024-12-11 full build", "2024-12-11 full build model.layers=1"]
+        page.goto(f"{run_page}/tasks/promote/details")
+        page.goto(page.get_by_role("link", name="MLflow run").get_attribute("href"))
+        page.get_by_role("button", name="Close", exact=True).last.click()  # MLflow's assistant
+        back = page.get_by_role("link", name="This run in Airflow")
+        assert unquote(back.get_attribute("href")) == run_page
+        page.screenshot(path=tmp_path / "mlflow-run.png")
+
+        names = ["2024-12-10 full build", "2024-12-11 full build model.layers=1"]
         compare_in_mlflow(page, running.mlflow, names, tmp_path)
-    assert versions(f"sqlite:///{home}/mlflow.db") == (["2024-12-11"] * 2, 1)
+
+        backfill_with_an_override(page, airflow, tmp_path)
+        (run,) = until(lambda: running.runs("backfill"), seconds=120)
+        tasks = airflow.follow(run)
+        assert "Setting model.layers" in airflow.failure(tasks)
+        assert tasks["wait"]["try_number"] == 1
+    assert versions(f"sqlite:///{home}/mlflow.db") == (["2024-12-10", "2024-12-11"], 1)

@@ -31,7 +31,7 @@ class Command:
 
 def input_arguments(parser: ArgumentParser) -> None:
     """Add `--input` and `--tracks`, which `main` turns into settings."""
-    parser.add_argument("--input", metavar="PATH", help="a file, folder or glob, local or s3://")
+    parser.add_argument("--input", metavar="PATH", help="a file, folder, glob or table")
     parser.add_argument("--tracks", metavar="FILE", help="titles, artists and genres")
 
 

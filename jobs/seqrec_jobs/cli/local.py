@@ -65,11 +65,10 @@ def _wait(config: Config, args: Namespace) -> Result:
     from seqrec_jobs.stages.wait import wait_for_logs
 
     minutes = config.settings.schedule.wait_hours * 60 if args.minutes is None else args.minutes
-    newest = wait_for_logs(config, args.as_of, minutes)
-    if newest is None:
+    come = wait_for_logs(config, args.as_of, minutes)
+    if come is None:
         sys.exit(NOT_YET)
-    text = f"The logs have arrived: the newest play is from {newest:%F %H:%M} UTC."
-    return Result({"newest_play": newest.isoformat()}, text)
+    return Result({"arrived": come}, f"The logs have arrived: {come}.")
 
 
 def _demo(_: Config, args: Namespace) -> Result:

@@ -44,6 +44,8 @@ EXTRAS = {
     "matplotlib": "train",
     "psutil": "train",
     "boto3": "s3",
+    "deltalake": "tables",
+    "pyiceberg": "tables",
     "fastapi": "serve",
     "uvicorn": "serve",
     "prometheus_client": "serve",

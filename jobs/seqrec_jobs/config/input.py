@@ -10,7 +10,9 @@ from seqrec_model.settings import setting
 
 @dataclass(frozen=True)
 class InputSettings:
-    path: str = setting("", "A file, folder or glob of logs, local or `s3://`; set by `--input`.")
+    path: str = setting(
+        "", "A file, folder or glob of logs, or a Delta or Iceberg table; set by `--input`."
+    )
     tracks: str = setting("", "The tracks file; set by `--tracks`.")
     format: Literal["plays", "spotify", "lastfm", "listenbrainz"] = setting(
         "plays", "Our own format, or a service's export."
@@ -22,6 +24,12 @@ class InputSettings:
     events: dict[str, str] = field(
         default_factory=dict,
         metadata={"description": "What a word in the `event` column means, such as `like`."},
+    )
+    header: str = setting(
+        "", "The columns' names, with commas, for text files that lack them.", added=True
+    )
+    where: str = setting(
+        "", "A SQL condition on the source's columns; other rows are ignored.", added=True
     )
     timezone: str = setting("UTC", "The zone of times that name none, such as `Europe/Berlin`.")
     time_format: str = setting("", "A strptime pattern for times, such as `%d/%m/%Y %H:%M`.")

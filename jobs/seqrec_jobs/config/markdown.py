@@ -7,7 +7,9 @@ from urllib.parse import quote
 
 def bullets(lines: Iterable[str]) -> str:
     """The lines stay text, though they may quote a user's."""
-    plain = (re.sub(r"[][<>&`*\\~@\n]|:(?=//)", lambda m: f"&#{ord(m[0])};", x) for x in lines)
+    plain = (
+        re.sub(r"[][<>&`*\\~\n]|:(?=//)|@(?!\d)", lambda m: f"&#{ord(m[0])};", x) for x in lines
+    )
     return "\n".join(f"- {line}" for line in plain)
 
 

@@ -9,6 +9,7 @@ NESTED = "\ufffe"
 
 BLANK = "blank"
 NOT_A_ROW = "title or header"
+LEFT_OUT = "left out by input.where"
 """The faults for which a row is ignored. For any other it is rejected."""
 
 

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -16,6 +17,7 @@ from seqrec_jobs.reading.limits import HEADER_LINES, MAX_COLUMNS, MAX_ROW_CHARS,
 from seqrec_jobs.reading.text import line_blocks
 from seqrec_model.errors import SeqrecError
 
+SEPARATORS = ",\t;|\x01"
 BAD_QUOTE = "a quote that is not closed where its value ends"
 
 
@@ -27,10 +29,15 @@ class Header:
     line: int = 0
     """0 where the file has no header, and the names are known from its layout."""
 
-    def reader(self, lines: Iterator[str]) -> Any:
+    def reader(self, lines: Iterator[str], **options: Any) -> Any:
         quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         return csv.reader(
-            lines, delimiter=self.separator, quoting=quoting, skipinitialspace=True, strict=True
+            lines,
+            delimiter=self.separator,
+            quoting=quoting,
+            skipinitialspace=True,
+            strict=True,
+            **options,
         )
 
 
@@ -41,6 +48,7 @@ def delimited_blocks(
     headerless: Mapping[str, Header],
     *,
     short_rows: bool,
+    names: tuple[str, ...],
 ) -> Iterator[Block]:
     """Give the `wanted` columns. `headerless` has a pattern for the rows of each such layout.
 
@@ -53,7 +61,10 @@ def delimited_blocks(
         first += next(blocks, (1, []))[1]
     if not any(map(str.strip, first)):
         return
-    header = _find_header(first[:HEADER_LINES], wanted, headerless)
+    if names:
+        header = Header(names, max(SEPARATORS, key=next(filter(str.strip, first)).count))
+    else:
+        header = _find_header(first[:HEADER_LINES], wanted, headerless)
     if len(header.names) > MAX_COLUMNS:
         raise SeqrecError(f"{address} has more than the limit of {MAX_COLUMNS:,} columns.")
     rows = _Rows(header, wanted, short_rows)
@@ -81,7 +92,7 @@ def _find_header(
     candidates = (
         Header(tuple(map(str.strip, cells)), separator, line=number)
         for number, line in enumerate(lines, 1)
-        for separator in ",\t;|"
+        for separator in SEPARATORS
         for cells in csv.reader([line], delimiter=separator, skipinitialspace=True)
         # Split at the wrong separator, `track_id;` would still pass for `track_id`.
         if not any(cell.endswith((",", "\t", ";", "|")) for cell in cells) or len(cells) > 1
@@ -136,8 +147,10 @@ class _Rows:
                 ran_out = start + reader.line_num == len(lines)
                 if ran_out and not last and sum(map(len, lines[at:])) <= MAX_ROW_CHARS:
                     break  # the quote may close in the next block
-            if self.header.separator == "\t":  # most TSV has no quoting: `"Heroes" (live)`
-                self._add_odd(number + at, lines[at].split("\t"), lines[at])
+            if cells := self._with_backslashes(lines[at]):
+                self._add_odd(number + at, cells, lines[at])
+            elif self.header.separator in "\t\x01":  # most TSV has no quoting: `"Heroes" (live)`
+                self._add_odd(number + at, lines[at].split(self.header.separator), lines[at])
             else:
                 self.add_fault(number + at, BAD_QUOTE, lines[at])
             at += 1
@@ -153,6 +166,13 @@ class _Rows:
         block = Block(list(self.header.names), cells, self.lines, self.faults)
         self.rows, self.lines, self.faults = [], [], {}
         return block
+
+    def _with_backslashes(self, line: str) -> list[str] | None:
+        """Spark writes a quote within a value as `\\"`."""
+        with suppress(csv.Error):
+            if '\\"' in line:
+                return list(next(self.header.reader(iter([line]), escapechar="\\")))
+        return None
 
     def _swallows_rows(self, lines: list[str]) -> bool:
         """Tell two stray quotes, with whole rows between them, from a value with line breaks."""

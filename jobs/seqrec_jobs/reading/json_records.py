@@ -34,12 +34,21 @@ def json_records(
     """Give the records a block at a time. `limit` is the most characters that one may have."""
     first = next(pieces, "")
     pieces = chain([first], pieces)
-    if OPENS_DOCUMENT.match(first):
+    if OPENS_DOCUMENT.match(first) or _end_to_end(first, decoder):
         yield from _document(pieces, address, decoder, limit)
         return
     for start, lines in line_blocks(pieces, address, limit):
         numbered = enumerate((line.strip().lstrip("\ufeff") for line in lines), start)
         yield [(number, _line(line, decoder)) for number, line in numbered if line]
+
+
+def _end_to_end(text: str, decoder: json.JSONDecoder) -> bool:
+    """Does a second record follow the first on its line, as Firehose writes them?"""
+    try:
+        end = decoder.raw_decode(text)[1]
+    except (ValueError, RecursionError):
+        return False
+    return text[end : end + 1] == "{"
 
 
 def _line(line: str, decoder: json.JSONDecoder) -> Any:

@@ -19,6 +19,8 @@ class Layout:
     """Reasons to leave a row out, each with an SQL condition on the fields as text."""
     skipped: str = ""
     """An SQL condition that also marks a play as skipped."""
+    started: str = ""
+    """SQL for a Unix time that, where there is one, is the start whatever the other times say."""
     may_be_newest_first: bool = False
 
 
@@ -45,6 +47,8 @@ LAYOUTS = (
             "skipped": ("skipped",),
             "reason_end": ("reason_end",),
             "private": ("incognito_mode",),
+            "offline": ("offline",),
+            "offline_at": ("offline_timestamp",),
         },
         needs=("ended_at", "ms_played", "title"),
         ignore={
@@ -52,6 +56,9 @@ LAYOUTS = (
             "private session": "lower({private}) IN ('true', '1')",
         },
         skipped="lower({reason_end}) IN ('fwdbtn', 'backbtn', 'endplay')",
+        # `ts` is then when the device next synced. Some exports have 0 or 1 for "unknown".
+        started="CASE WHEN lower({offline}) IN ('true', '1') AND length({offline_at}) >= 10 "
+        "THEN {offline_at} END",
     ),
     Layout(
         "spotify",
@@ -133,6 +140,7 @@ NOT_A_PERSON = re.compile(
             ([ _-]\(?\d+\)?)?
         | (spotify|last\.?fm|listenbrainz|listens|plays|(un)?(dis)?likes|data|exports?)
             ([ ]\(?\d+\)?)?
+        | listenbrainz_[^/]+_\d{10}
     )$|"""
     + PARTITION.pattern,
     re.VERBOSE | re.IGNORECASE,

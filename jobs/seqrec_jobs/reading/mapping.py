@@ -14,10 +14,11 @@ from seqrec_jobs.reading.layouts import (
     COMPANIONS,
     LAYOUTS,
     MAY_BE_COMPANION,
-    NOT_A_PERSON,
     PARTITION,
     Layout,
 )
+from seqrec_jobs.reading.listeners import nearest_folder
+from seqrec_jobs.reading.sources import SourceFile
 from seqrec_jobs.reading.values import Column, literal
 from seqrec_model.errors import SeqrecError
 
@@ -38,6 +39,7 @@ OTHER_ID = re.compile(
     re.IGNORECASE,
 )
 """A column that may name the listener, so that its file is not taken for one person's."""
+A_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d|1\d{9}")
 EVENT_TABLE = re.compile(r"(?:user|track)?((?:un)?(?:dis)?like|download|delete)s(?:part)?\d*")
 PART_OF_TABLE = re.compile(r"(part|data|chunk|\d).*")
 OF_PLAYS = (*DURATIONS, *LENGTHS, *FLAGS)
@@ -92,8 +94,9 @@ def listed(columns: Sequence[Column]) -> str:
     return (shown or "none") + (", ..." if len(names) > 40 else "")
 
 
-def understand(address: str, own: Sequence[Column], settings: InputSettings) -> Meaning | None:
+def understand(file: SourceFile, own: Sequence[Column], settings: InputSettings) -> Meaning | None:
     """Return what a file's columns mean, or None for a file of other things among the logs."""
+    address = file.address
     columns = [*own, *_partitions(address, own)]
     given = own_names(settings)
     taken = set(map(fold, given.values()))
@@ -120,9 +123,17 @@ def understand(address: str, own: Sequence[Column], settings: InputSettings) -> 
     problem = _problem(fields, [c for c in columns if c.name and c not in fields.values()], given)
     if problem:
         lack, advice = problem
+        if any(A_TIME.match(column.name) for column in own):
+            advice = "It seems to have no header. Name its columns: --set input.header=A,B,C"
         advice = "\n".join(filter(None, [_other_format(address, own, settings), advice]))
         raise SeqrecError(f"{address} {lack}. Its columns are: {listed(own)}.\n{advice}")
-    person = _nearest_folder(address, NOT_A_PERSON) or "listener"
+    if "user_id" not in fields and file.doubt:
+        raise SeqrecError(
+            f"{address} has no column for the listener, and its folder cannot stand for one: "
+            f"{file.doubt}. Give each person one folder with a name of its own, such as "
+            "`user_id=ann/`."
+        )
+    person = nearest_folder(address).rpartition("/")[2] or "listener"
     fields.setdefault("user_id", Column("the folder's name", literal(person)))
     return Meaning(layout, fields, tuple(column.name for column in unused))
 
@@ -145,8 +156,9 @@ def _refuse_unless_companion(
     lacking = min((_lacking(layout, layout.needs, columns) for layout in layouts), key=len)
     other = _other_format(address, columns, settings)
     name = PurePosixPath(address).name
-    if not other and len(lacking) > 1 and MAY_BE_COMPANION.fullmatch(name):
-        log.warning("%s holds no listening history, and is not read.", address)
+    in_download = settings.format in COMPANIONS and MAY_BE_COMPANION.fullmatch(name)
+    if not other and len(lacking) > 1 and in_download:
+        log.warning("%s is not read: its records lack %s.", address, " and ".join(lacking))
         return
     raise SeqrecError(
         f"{address} is not a {settings.format} listening history: it lacks "
@@ -171,9 +183,8 @@ def _problem(
         "user_id": "user_id" not in has and "user_id" not in given and guesses["user_id"],
     }
     if missing := [ours for ours, lacks in lacking.items() if lacks]:
-        options = " ".join(
-            f"--set input.columns.{ours}={quote(guesses[ours] or 'NAME')}" for ours in missing
-        )
+        sure = {ours: _only_one(ours, unused) for ours in missing}
+        options = " ".join(f"--set input.columns.{ours}={quote(sure[ours])}" for ours in missing)
         advice = f"Name {'it' if len(missing) == 1 else 'them'} with: {options}"
         if missing == ["user_id"]:
             advice += "\nIf each folder is one listener, say so with: --set input.columns.user_id="
@@ -199,6 +210,12 @@ def _guess(ours: str, unused: list[Column]) -> str:
     if ours == "user_id":
         guesses += [n for n in names if OTHER_ID.fullmatch(n) or like(fold(n.split(".")[0]))]
     return guesses[0] if guesses else ""
+
+
+def _only_one(ours: str, unused: list[Column]) -> str:
+    """Advise a name only where no other would do as well."""
+    names = [column.name for column in unused if LOOKS_LIKE[ours].fullmatch(fold(column.name))]
+    return names[0] if len(names) == 1 and not re.search("end|stop", fold(names[0])) else "NAME"
 
 
 def _lacking(layout: Layout, needs: Iterable[str], columns: Sequence[Column]) -> list[str]:
@@ -232,14 +249,7 @@ def _partitions(address: str, columns: Sequence[Column]) -> list[Column]:
 
 def _event_named_by(address: str, stem: str) -> str | None:
     """Know a table of likes or the like by its file's name or, for a part, its folder's."""
-    folder = _nearest_folder(address, PARTITION)
+    folder = nearest_folder(address, PARTITION).rpartition("/")[2]
     in_parts = PART_OF_TABLE.fullmatch(stem) and folder != "Downloads"  # a browser's
     named = EVENT_TABLE.fullmatch(fold(folder) if in_parts else stem)
     return named[1] if named else None
-
-
-def _nearest_folder(address: str, passed_over: re.Pattern[str]) -> str:
-    folder = address.rpartition("/")[0]
-    while generic := passed_over.search(folder):
-        folder = folder[: generic.start()]
-    return folder.rpartition("/")[2]

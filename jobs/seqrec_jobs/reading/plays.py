@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from seqrec_jobs.config.input import InputSettings
 from seqrec_jobs.config.names import EVENT_FLAGS
 from seqrec_jobs.reading import order
+from seqrec_jobs.reading.condition import keeping, names_in
 from seqrec_jobs.reading.layouts import HEADERLESS
 from seqrec_jobs.reading.mapping import Meaning, companion_of, understand, use_format, wanted_names
 from seqrec_jobs.reading.query import FUTURE, plays_query
@@ -49,7 +50,7 @@ def read_plays(file: SourceFile, settings: InputSettings, *, now: datetime) -> I
     if service == "spotify":
         raise SeqrecError(f"{file.address} is part of a Spotify download. {use_format(service)}")
     backwards: bool | None = settings.newest_first or None
-    for rows, meaning in _gather(_judge(file.address, settings, now)):
+    for rows, meaning in _gather(_judge(file, settings, now)):
         chunk = _split(file.address, rows, meaning)
         if backwards is None and meaning.layout.may_be_newest_first:
             backwards = order.runs_backwards(chunk.plays)
@@ -85,18 +86,22 @@ def describe_rejected(examples: list[dict[str, Any]]) -> str:
 
 
 def _judge(
-    address: str, settings: InputSettings, now: datetime
+    file: SourceFile, settings: InputSettings, now: datetime
 ) -> Iterator[tuple[pa.RecordBatch, Meaning]]:
-    wanted = wanted_names(settings)
+    address, wanted = file.address, wanted_names(settings) | names_in(settings.where)
+    names = tuple(name.strip() for name in settings.header.split(",")) if settings.header else ()
     with connect(address) as connection:
         _check_clock(connection, settings)
         for table in read_tables(
-            connection, address, wanted, encoding=settings.encoding, headerless=HEADERLESS
+            connection, file, wanted, encoding=settings.encoding, headerless=HEADERLESS, names=names
         ):
-            meaning = understand(address, table.columns, settings)
+            meaning = understand(file, table.columns, settings)
             if meaning is None:
                 return
-            query = plays_query(table.source, meaning, settings, now)
+            source = (
+                keeping(connection, table, settings.where) if settings.where else table
+            ).source
+            query = plays_query(source, meaning, settings, now)
             for batch in connection.sql(query).to_arrow_reader(CHUNK_ROWS):
                 yield batch, meaning
 

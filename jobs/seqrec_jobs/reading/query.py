@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from seqrec_jobs.config.input import InputSettings
 from seqrec_jobs.config.names import DURATIONS, EVENT_FLAGS, EVENT_WORDS, FLAGS, LENGTHS, fold
 from seqrec_jobs.reading import values
-from seqrec_jobs.reading.block import BLANK, NESTED, NOT_A_ROW
+from seqrec_jobs.reading.block import BLANK, LEFT_OUT, NESTED, NOT_A_ROW
 from seqrec_jobs.reading.limits import MAX_ID_CHARS, MAX_PLAY_MS, SHOWN_CHARS
 from seqrec_jobs.reading.mapping import Meaning
 from seqrec_jobs.reading.text import UNDECODED
@@ -30,11 +30,15 @@ def plays_query(source: str, meaning: Meaning, settings: InputSettings, now: dat
         for name in meaning.layout.columns
     }
     ignore = {
-        "fault": f"fault IN ({literal(BLANK)}, {literal(NOT_A_ROW)})",
+        "fault": f"fault IN ({literal(BLANK)}, {literal(NOT_A_ROW)}, {literal(LEFT_OUT)})",
         "NULL": "fault IS NOT NULL",
         **{literal(why): rule.format(**as_text) for why, rule in meaning.layout.ignore.items()},
         "'event set to ignore'": "event = 'ignore'",
     }
+    started = "NULL"
+    if meaning.layout.started:
+        moment = Column("started", f"({meaning.layout.started.format(**as_text)})")
+        started = values.as_time(moment, "UTC", "")
     skipped = "skipped"
     if meaning.layout.skipped:
         rule = meaning.layout.skipped.format(**as_text)
@@ -51,7 +55,7 @@ def plays_query(source: str, meaning: Meaning, settings: InputSettings, now: dat
         FROM ({source})
     ), typed AS (SELECT *, {_select(_typed(given, meaning, settings))} FROM cells
     ), timed AS (SELECT *, {_duration(given)} AS duration FROM typed
-    ), started AS (SELECT *, {_start(given)} AS start FROM timed
+    ), started AS (SELECT *, coalesce({started}, {_start(given)}) AS start FROM timed
     ), judged AS (SELECT *, {_first(ignore)} AS ignored, {_first(reject)} AS reason FROM started)
     SELECT
         CASE WHEN reason IS NULL THEN user_id END AS user_id,

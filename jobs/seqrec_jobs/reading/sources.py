@@ -2,11 +2,16 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
+from seqrec_jobs.reading import lakes
+from seqrec_jobs.reading.layouts import PARTITION
+from seqrec_jobs.reading.listeners import doubts
 from seqrec_jobs.storage import files
 from seqrec_model.errors import SeqrecError
 
@@ -14,10 +19,16 @@ log = logging.getLogger("seqrec")
 
 WILDCARD = re.compile(r"[*?\[]")
 NOT_DATA_FOLDER = re.compile(r"\..*|_[^=]*")
+UNFINISHED = re.compile(r"_[^=]*")
+OF_TOOLS = re.compile(
+    r"_(SUCCESS|temporary|delta_log|change_data|(spark_|common_)?metadata.*|schema.json|_MACOSX"
+    r"|(committed|started)_.*)"
+)
+"""Of the names that start with `_`, those that are known to hold no plays."""
 NOT_DATA_FILE = re.compile(
     r"""
     (\.|~\$).* | .*~ | .*_\$folder\$               # hidden, lock and backup files
-    | _[^.]* | (?-i:[A-Z_]+)                       # _SUCCESS, COPYING, START_TIMESTAMP
+    | _[^.]* | (start_|end_)?timestamp | schema_sequence | version | notice | authors
     | read_?me.* | (licen[cs]e|copying)(\.txt)? | .*manifest(\.json)? | _(metadata|schema)\.json
     | .*\.(crc|md5|sha\d+|md|rst|pdf|html?|docx?|png|jpe?g|ini|toml|ya?ml|py|sh|sql|ipynb
           |db|bak|tmp|partial|crdownload)
@@ -33,72 +44,114 @@ class SourceFile:
     address: str
     size: int
     modified_ns: int
+    revision: str = ""
+    """What else shows a change: a local file's `ctime`, or what a table's log says of it."""
+    doubt: str = ""
+    """Why its folder cannot stand for a listener."""
+    rows: Callable[[], Any] | None = field(default=None, compare=False)
+    """Reads a file of a Delta or Iceberg table."""
 
-
-def stat_file(path: str) -> SourceFile:
-    """Describe one file, which must exist."""
-    system, location = files.locate(path)
-    info = system.get_file_info(location)
-    if not info.is_file:
-        raise SeqrecError(f"{path} is not a file. Check the path.")
-    return _source(_scheme(path), info)
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return self.address, self.size, self.modified_ns, self.revision, self.doubt
 
 
 def find_files(path: str) -> list[SourceFile]:
-    """List the data files of a file, folder or glob, with `2.json` before `10.json`."""
+    """List the data files of a file, folder, glob or table, with `2.json` before `10.json`."""
     if not path:
         raise SeqrecError("No input is given. Name your logs with --input PATH.")
-    scheme = _scheme(path)
-    system, location = files.locate(path)
-    info = system.get_file_info(location)
-    if info.is_file:
-        return [_source(scheme, info)]
-    folder, pattern = (location, []) if _exists(info) else _split_glob(system, location)
-    found: list[SourceFile] = []
-    packed: list[SourceFile] = []
-    for entry in _walk(scheme, folder, pattern):
-        (packed if PACKED.fullmatch(entry.base_name) else found).append(_source(scheme, entry))
+    address = files.absolute(path)
+    if (info := _info(address)).is_file:
+        is_table = address.endswith(".metadata.json")
+        return _of_table(lakes.iceberg_at(address)) if is_table else [_source(address, info)]
+    folder, pattern = (address, []) if _exists(info) else _split_glob(address)
+    listed, skipped = [], set[str]()
+    for file in _walk(folder, pattern):
+        parts = file.address[len(folder) :].strip("/").split("/")
+        if _is_data(parts):
+            listed.append(file)
+        elif file.size and (hidden := _unfinished(parts)):
+            skipped.add(f"{folder}/{hidden}")
+    found = [file for file in listed if not PACKED.fullmatch(file.address)]
+    packed = [file.address for file in listed if PACKED.fullmatch(file.address)]
+    for name in sorted(skipped)[:20]:
+        log.warning("%s is not read, as its name starts with _.", name)
     if not found:
-        hint = f"It holds {packed[0].address}. {UNPACK}" if packed else "Check the path."
+        hint = f"It holds {packed[0]}. {UNPACK}" if packed else "Check the path."
         raise SeqrecError(f"No data files found at {path}. {hint}")
-    for file in packed:
-        log.warning("%s is not read. %s", file.address, UNPACK)
+    for name in packed:
+        log.warning("%s is not read. %s", name, UNPACK)
+    found = _at_snapshots(found, "" if pattern else folder)
+    unsure = doubts(folder, [file.address for file in found])
+    found = [replace(file, doubt=unsure.get(file.address, "")) for file in found]
     return sorted(found, key=lambda file: (_natural(file.address), file.address))
 
 
-def _scheme(path: str) -> str:
-    if "://" in path and not path.startswith(files.S3):
-        raise SeqrecError(f"Cannot read {path}: an input is a local path or starts with s3://.")
-    return files.S3 if path.startswith(files.S3) else ""
+def _at_snapshots(found: list[SourceFile], whole: str) -> list[SourceFile]:
+    """Replace the files in each table's folder by its current ones. `whole` is wanted entire."""
+    folders = {file.address.rpartition("/")[0] for file in found}
+    above = {name[:at] for name in folders for at, c in enumerate(f"{name}/") if c == "/"}
+    for folder in sorted(above):
+        if folder.rstrip("/").endswith(":") or PARTITION.search(folder) or not folder:
+            continue
+        if (parts := lakes.snapshot(folder)) is not None:
+            inside = {file.address for file in found if file.address.startswith(f"{folder}/")}
+            if not (whole and f"{folder}/".startswith(f"{whole}/")):
+                if any(part.address == folder for part in parts):
+                    raise SeqrecError(f"This table can only be read whole: give {folder} as it is.")
+                parts = [part for part in parts if part.address in inside]
+            found = [file for file in found if file.address not in inside] + _of_table(parts)
+    return found
 
 
-def _source(scheme: str, info: Any) -> SourceFile:
-    return SourceFile(scheme + info.path, info.size, info.mtime_ns or 0)
+def _of_table(parts: list[lakes.Part]) -> list[SourceFile]:
+    return [SourceFile(part.address, 0, 0, part.revision, rows=part.rows) for part in parts]
+
+
+def _source(address: str, info: Any) -> SourceFile:
+    changed = "" if files.is_remote(address) else str(Path(address).stat().st_ctime_ns)
+    return SourceFile(address, info.size, info.mtime_ns or 0, changed)
+
+
+def _info(address: str) -> Any:
+    system, path = files.locate(address)
+    return system.get_file_info(path)
 
 
 def _exists(info: Any) -> bool:
     return bool(info.type.name != "NotFound")
 
 
-def _split_glob(system: Any, location: str) -> tuple[str, list[str]]:
+def _split_glob(address: str) -> tuple[str, list[str]]:
     """Split off the folder to list. One that exists is taken literally, brackets and all."""
-    parts = location.split("/")
+    parts = address.split("/")
     for at, part in enumerate(parts):
-        if WILDCARD.search(part) and not _exists(system.get_file_info("/".join(parts[: at + 1]))):
+        if WILDCARD.search(part) and not _exists(_info("/".join(parts[: at + 1]))):
             return "/".join(parts[:at]) or "/", parts[at:]
-    return location, []
+    return address, []
 
 
-def _walk(scheme: str, folder: str, pattern: Sequence[str]) -> Iterator[Any]:
-    """Give the data files that match, opening only the folders that can hold one."""
-    deep = not pattern or pattern[0] == "**"
-    for entry in files.entries(scheme + folder, recursive=deep):
-        parts = entry.path[len(folder) :].strip("/").split("/")
-        is_folder = entry.type.name == "Directory" and not NOT_DATA_FOLDER.fullmatch(parts[-1])
-        if entry.is_file and _is_data(parts) and _matches(pattern, parts):
-            yield entry
-        elif is_folder and not deep and fnmatchcase(parts[0], pattern[0]):
-            yield from _walk(scheme, entry.path, pattern[1:])
+def _walk(folder: str, pattern: Sequence[str]) -> Iterator[SourceFile]:
+    """Give the files that match, opening only the folders that can hold one."""
+    deep, start = not pattern or pattern[0] == "**", len(files.locate(folder)[1])
+    for entry in files.entries(folder, recursive=deep):
+        parts = entry.path[start:].strip("/").split("/")
+        address = "/".join([folder.rstrip("/"), *parts])
+        if entry.is_file and _matches(pattern, parts):
+            with suppress(FileNotFoundError):  # it was renamed meanwhile
+                yield _source(address, entry)
+        elif entry.type.name == "Directory" and not deep and fnmatchcase(parts[0], pattern[0]):
+            yield from _walk(address, pattern[1:])
+
+
+def _unfinished(parts: Sequence[str]) -> str | None:
+    """Name the file or folder that is passed over only for its `_`."""
+    for at, part in enumerate(parts):
+        if part.startswith(".") or OF_TOOLS.fullmatch(part):
+            return None
+        if UNFINISHED.fullmatch(part):
+            return "/".join(parts[: at + 1])
+    return None
 
 
 def _matches(pattern: Sequence[str], parts: Sequence[str]) -> bool:

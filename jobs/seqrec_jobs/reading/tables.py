@@ -20,12 +20,14 @@ from seqrec_jobs.reading.block import NESTED, Block
 from seqrec_jobs.reading.delimited import Header, delimited_blocks
 from seqrec_jobs.reading.json_columns import json_blocks
 from seqrec_jobs.reading.json_records import OPENS_JSON
-from seqrec_jobs.reading.sources import UNPACK
+from seqrec_jobs.reading.sources import UNPACK, SourceFile
 from seqrec_jobs.reading.values import Column, literal
 from seqrec_jobs.storage import files
 from seqrec_model.errors import SeqrecError
 
 SECONDS_IN = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+OTHER_COMPRESSIONS = (".snappy", ".lz4", ".lzo", ".deflate", ".br")
+"""Hadoop writes these with no mark in the content."""
 FOREIGN = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\xfd7zXZ", b"7z\xbc\xaf"): UNPACK,
     (
@@ -68,17 +70,24 @@ def connect(address: str, **options: Any) -> Iterator[duckdb.DuckDBPyConnection]
 
 def read_tables(
     connection: duckdb.DuckDBPyConnection,
-    address: str,
+    file: SourceFile,
     wanted: frozenset[str],
     *,
     encoding: str,
     headerless: Mapping[str, Header],
     short_rows: bool = False,
+    names: tuple[str, ...] = (),
 ) -> Iterator[Relation]:
     """Give the file's rows in order. Each table is valid until the next is asked for.
 
-    Only columns whose key is `wanted` have values; the others are only named.
+    Only columns whose key is `wanted` have values; the others are only named. `names` stand in
+    for the header of a text file.
     """
+    address = file.address
+    if file.rows:
+        with _spooled(file.rows()) as path:
+            yield _parquet(connection, path, wanted)
+        return
     with text.open_bytes(address) as stream, ExitStack() as stack:
         head = stream.peek(512)
         if head.startswith(b"PAR1"):
@@ -87,13 +96,20 @@ def read_tables(
         for magic, advice in FOREIGN.items():
             if head.startswith(magic) or (head[257:262] == b"ustar" and advice == UNPACK):
                 raise SeqrecError(f"{address} is not Parquet, CSV, TSV or JSON. {advice}")
+        if address.endswith(OTHER_COMPRESSIONS):
+            raise SeqrecError(
+                f"{address} has a compression that cannot be read. Write it with gzip, bzip2 or "
+                "zstd, or as Parquet."
+            )
         pieces = text.blocks(text.decode(stream, encoding))
         first = next(pieces, "")
         pieces = chain([first], pieces)
         if OPENS_JSON.match(first):
             blocks = json_blocks(pieces, address, wanted)
         else:
-            blocks = delimited_blocks(pieces, address, wanted, headerless, short_rows=short_rows)
+            blocks = delimited_blocks(
+                pieces, address, wanted, headerless, short_rows=short_rows, names=names
+            )
         for block in blocks:
             yield _register(connection, block)
 
@@ -102,7 +118,7 @@ def read_tables(
 def _on_disk(address: str, stream: Any) -> Iterator[str]:
     """Give a local path with the stream's content: the file itself, where it is one."""
     path = files.locate(address)[1]
-    if not address.startswith(files.S3):
+    if not files.is_remote(address):
         with Path(path).open("rb") as raw:
             if raw.read(4) == b"PAR1":
                 yield path
@@ -113,15 +129,28 @@ def _on_disk(address: str, stream: Any) -> Iterator[str]:
         yield copy.name
 
 
+@contextmanager
+def _spooled(rows: pa.RecordBatchReader) -> Iterator[str]:
+    with NamedTemporaryFile(prefix="seqrec-", suffix=".parquet") as copy:
+        with pq.ParquetWriter(copy.name, rows.schema, compression="lz4") as writer:
+            for batch in rows:
+                writer.write_batch(batch)
+        yield copy.name
+
+
 def _parquet(connection: duckdb.DuckDBPyConnection, path: str, wanted: frozenset[str]) -> Relation:
     scan = f"read_parquet({literal(escape(path))}, hive_partitioning = false)"
     relation = connection.sql(f"FROM {scan}")
     aliases = [f"c{at}" for at in range(len(relation.columns))]
     columns: list[Column] = []
+    # Spark's and Hive's times are instants, though their type names no zone.
+    instants = {c.path for c in pq.read_metadata(path).schema if c.physical_type == "INT96"}
     for field, sql, kind in zip(pq.read_schema(path), aliases, relation.types, strict=True):
         if pa.types.is_duration(field.type):  # DuckDB sees only the count, without its unit
             seconds = f"{sql} * {SECONDS_IN[field.type.unit]}::DOUBLE"
             columns.append(Column(field.name, f"try(to_seconds({seconds}))", "interval"))
+        elif field.name in instants:
+            columns.append(Column(field.name, f"{sql}::TIMESTAMPTZ", "timestamptz"))
         else:
             columns += _fields(field.name, sql, kind, wanted)
     return Relation(

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from seqrec_jobs.storage import files
-from seqrec_model.errors import SeqrecError
+from seqrec_model.errors import SeqrecError, TransientError
 
 BLOCK_CHARS = 2_000_000
 COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f": "zstd"}
@@ -29,7 +29,8 @@ def open_bytes(address: str) -> Iterator[io.BufferedReader]:
             raw.seek(0)
             yield io.BufferedReader(pa.input_stream(raw, compression=compression), 1 << 16)
     except OSError as error:
-        raise SeqrecError(f"Cannot read {address}: {error}") from None
+        kind = TransientError if "NETWORK" in str(error) else SeqrecError
+        raise kind(f"Cannot read {address}: {error}") from None
 
 
 def decode(stream: io.BufferedReader, encoding: str = "") -> io.TextIOWrapper:

@@ -41,7 +41,7 @@ def read_tracks(path: str, settings: InputSettings, *, may_be_empty: bool = Fals
         with connect(file.address) as connection:
             for table in read_tables(
                 connection,
-                file.address,
+                file,
                 wanted,
                 encoding=settings.tracks_encoding,
                 headerless={},

@@ -18,6 +18,7 @@ ROUNDED = r"\d([.,]\d{1,5})?E\+\d\d"
 
 CLOCK = r"\d{4}[-/]\d\d?[-/]\d\d?[T ]\d\d?:\d\d(:\d\d(\.\d+)?)?"
 OFFSET = r"(Z|[+-](0\d|1[0-4])(:?[0-5]\d)?)"
+ZONE = r"[A-Z][a-z]+(/[A-Za-z_-]+){1,2}"
 FULL_YEAR = r".*\d{4}.*"
 DAYS = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%Y", "%d.%m.%Y", "%Y-%m-%d")
 HOURS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
@@ -130,6 +131,9 @@ def as_time(column: Column, zone: str, pattern: str) -> str:
         WHEN {matches(sql, CLOCK)} THEN {_local(f"try_cast({sql} AS TIMESTAMP)", zone)}
         WHEN {matches(sql, CLOCK + OFFSET)} THEN epoch_ms(try_cast({sql} AS TIMESTAMPTZ))
         WHEN {matches(sql, ROUNDED)} THEN NULL
+        WHEN {matches(sql, CLOCK + " " + ZONE)} THEN try(epoch_ms(timezone(
+            regexp_extract({sql}, '\\S+$'),
+            try_cast(regexp_replace({sql}, ' \\S+$', '') AS TIMESTAMP))))
         WHEN {matches(sql, NUMBER)} THEN {_unix(f"try_cast({sql} AS DOUBLE)")}
         WHEN {matches(iso, CLOCK + OFFSET)} THEN epoch_ms(try_cast({iso} AS TIMESTAMPTZ))
         ELSE {_local(f"coalesce({spelt}, {unzoned})", zone)} END"""

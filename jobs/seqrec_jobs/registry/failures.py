@@ -23,6 +23,8 @@ def explained(config: Config) -> Iterator[None]:
         remedy = "Check mlflow.tracking_uri and that it is up, then try again."
         if "disk is full" in cause:
             remedy = "No space is left. Try `seqrec prune`."
+        elif "out-of-date database schema" in cause:
+            remedy = "Back the store up, then run `mlflow db upgrade` with its address."
         elif uri.startswith("sqlite"):
             remedy = "If that file is damaged, restore it from a backup."
         raise TransientError(f"MLflow at {redact_url(uri)} failed: {cause} {remedy}") from None

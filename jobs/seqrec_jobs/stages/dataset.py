@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from seqrec_jobs.gate.changes import changes_since
 from seqrec_jobs.gate.data_check import check_data
-from seqrec_jobs.reading.sources import stat_file
+from seqrec_jobs.reading.sources import find_files
 from seqrec_jobs.reading.tracks import read_tracks
 from seqrec_jobs.registry.champion import reconcile
 from seqrec_jobs.registry.client import Registry
@@ -83,7 +83,7 @@ def dataset(run: Run) -> DatasetRecord:
         (settings.blend.neighbours, settings.blend.profile_plays),
         settings.input.tracks
         and (
-            stat_file(settings.input.tracks),
+            [file.identity for file in find_files(settings.input.tracks)],
             settings.input.columns,
             settings.input.tracks_encoding,
         ),

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
@@ -74,15 +75,27 @@ def ingest(run: Run) -> IngestRecord:
     )
 
 
-def read_input(config: Config, cluster: Cluster | None, *, reprocess: bool = False) -> Input:
-    """Make a table of each input file that has none. Without a cluster, read them here."""
+def read_input(
+    config: Config,
+    cluster: Cluster | None,
+    *,
+    reprocess: bool = False,
+    choose: Callable[[list[SourceFile]], list[SourceFile]] = list,
+) -> Input:
+    """Make a table of each input file that has none. Without a cluster, read them here.
+
+    `choose` picks those to read now; the rest are left out.
+    """
     settings, store, now = config.settings.input, Store.of(config), datetime.now(UTC)
     if not settings.path:
         raise SeqrecError("No input. Give --input PATH, or set input.path in the settings file.")
     reading = replace(settings, path="", tracks="", tracks_encoding="", max_rejected_share=0)
     forgotten = Forgotten.of(config)
     without = [forgotten.fingerprint] if forgotten.listeners else []
-    sources = {cache_key(source, reading, *without): source for source in find_files(settings.path)}
+    sources = {
+        cache_key(source.identity, reading, *without): source
+        for source in find_files(settings.path)
+    }
 
     def current(key: str) -> bool:
         table = None if reprocess else store.find(FileFacts, key)
@@ -92,9 +105,12 @@ def read_input(config: Config, cluster: Cluster | None, *, reprocess: bool = Fal
         )
 
     missing = [(key, source) for key, source in sources.items() if not current(key)]
-    log.info(
-        "Input files: %d read before, %d new or changed", len(sources) - len(missing), len(missing)
-    )
+    before = len(sources) - len(missing)
+    log.info("Input files: %d read before, %d new or changed", before, len(missing))
+    unread = {source for _, source in missing}
+    unread -= set(choose([source for _, source in missing]))
+    missing = [item for item in missing if item[1] not in unread]
+    sources = {key: source for key, source in sources.items() if source not in unread}
     work = partial(ingest_file, store, settings, forgotten, now)
     faults = cluster.map("Read input files", work, missing) if cluster else map(work, missing)
     unreadable = {item[1]: fault for item, fault in zip(missing, faults, strict=True) if fault}

@@ -9,6 +9,7 @@ from importlib import import_module
 from seqrec_jobs.config.loading import Config
 from seqrec_jobs.config.stages import STAGES
 from seqrec_jobs.spark.cluster import Cluster, stop_spark
+from seqrec_jobs.storage import files
 from seqrec_jobs.storage.leases import working
 from seqrec_jobs.storage.records import PromoteRecord, Record
 from seqrec_jobs.storage.runs import Options, Run
@@ -66,6 +67,7 @@ def run_stages(config: Config, as_of: date | None, options: Options, last: str) 
         from seqrec_model.training.distributed import device_type
 
         device_type(config.settings.train)
+    files.absolute(config.settings.publish.path)  # likewise of an address that cannot be used
     names, started = list(STAGES), time.monotonic()
     try:
         as_of = as_of or day_after_listening(config, Cluster(config.settings))

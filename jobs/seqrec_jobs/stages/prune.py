@@ -106,7 +106,9 @@ def prune(
         spared = inherited(config) if spare_inherited else set()
         folders = [folder for folder in folders if folder not in spared]
         models = (str(local_path(a) or a) for a in map(registry.address, doomed))
-        size = sum(files.size_of(f) for f in (*folders, *models) if f.startswith(("/", files.S3)))
+        size = sum(
+            files.size_of(f) for f in (*folders, *models) if f.startswith(("/", *files.SCHEMES))
+        )
         if not dry_run:
             for folder in folders:  # first, as MLflow's store may need room to delete
                 remove(folder)

@@ -3,9 +3,10 @@
 import logging
 import time
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 
 from seqrec_jobs.config.loading import Config
-from seqrec_jobs.reading.sources import find_files
+from seqrec_jobs.reading.sources import SourceFile, find_files
 from seqrec_jobs.stages.ingest import read_input, require_sound
 from seqrec_jobs.storage.leases import working
 from seqrec_model.errors import SeqrecError
@@ -13,29 +14,48 @@ from seqrec_model.errors import SeqrecError
 log = logging.getLogger("seqrec")
 
 
-def wait_for_logs(config: Config, as_of: date, minutes: float) -> datetime | None:
-    """Return the newest play's time once it is near `as_of` or later; None after `minutes`."""
+AT_ONCE, ZONE_HOURS, SETTLED_SECONDS = 4, 14, 60
+
+
+def wait_for_logs(config: Config, as_of: date, minutes: float) -> str | None:
+    """Say what has come, once that is a play near `as_of` or later; None after `minutes`."""
     schedule = config.settings.schedule
     midnight = datetime(as_of.year, as_of.month, as_of.day, tzinfo=UTC)
     needed = midnight - timedelta(hours=schedule.quiet_hours)
     deadline = time.monotonic() + minutes * 60
     while True:
-        newest = _newest_play(config, as_of) if _any_files(config.settings.input.path) else None
-        if newest and newest >= needed:
-            return newest
-        found = f"the newest is from {newest:%F %H:%M}" if newest else "there are none"
-        log.info("Waiting for a play from %s UTC or later; %s.", f"{needed:%F %H:%M}", found)
+        if _any_files(config.settings.input.path) and (come := _look(config, as_of, needed)):
+            return come
         left = deadline - time.monotonic()
         if left <= 0:
             return None
         time.sleep(min(left, schedule.poll_minutes * 60))
 
 
-def _newest_play(config: Config, as_of: date) -> datetime | None:
+def _look(config: Config, as_of: date, needed: datetime) -> str | None:
+    """Files that cannot be read have arrived too, and `ingest` is the task to say why."""
     with working(config, "ingest"):
-        found = read_input(config, None)
-        require_sound(config, found, as_of)
-    return found.newest_listening()
+        found = read_input(config, None, choose=partial(_likeliest, needed))
+        try:
+            require_sound(config, found, as_of)
+        except SeqrecError:
+            written = max(file.modified_ns for file in [*found.tables, *found.unreadable]) / 1e9
+            if time.time() - written > SETTLED_SECONDS:  # else one may still be being written
+                return "some files have a fault, which `ingest` will report"
+            return None
+    newest = found.newest_listening()
+    said = f"the newest play is from {newest:%F %H:%M} UTC" if newest else "no play has come"
+    if newest and newest >= needed:
+        return said
+    log.info("Waiting for a play from %s UTC or later; %s.", f"{needed:%F %H:%M}", said)
+    return None
+
+
+def _likeliest(needed: datetime, unread: list[SourceFile]) -> list[SourceFile]:
+    """Pick a few files, and leave the history to Spark. None holds a play from after its time."""
+    earliest = (needed - timedelta(hours=ZONE_HOURS)).timestamp() * 1e9
+    late = [file for file in unread if not 0 < file.modified_ns < earliest]
+    return late[-AT_ONCE:] + sorted(late, key=lambda file: file.modified_ns)[-AT_ONCE:]
 
 
 def _any_files(path: str) -> bool:

@@ -72,7 +72,7 @@ def noted(config: Config, *, in_a_copy: bool = False) -> dict[str, Batch]:
     folder, found = f"{Store.of(config).root}/batches", {}
     for entry in files.entries(folder):
         if given := Note.parse(files.read_bytes(address := f"{folder}/{entry.base_name}")):
-            remote = given.place.startswith(files.S3)
+            remote = files.is_remote(given.place)
             place = given.place if remote else str(config.home / given.place)
             if not in_a_copy or place != given.place or given.home == str(config.home):
                 found[address] = Batch(place, given.name)
@@ -121,7 +121,7 @@ def follow_champion(place: str, champion: int, rolled_back: Collection[int] = ()
 
 def _linked(batch: Batch) -> bool:
     """Point `current` at the batch in one step, where there are links."""
-    if batch.place.startswith(files.S3):
+    if files.is_remote(batch.place):
         return False
     link = Path(batch.place, f".{uuid.uuid4().hex[:8]}{files.PARTIAL}")
     try:

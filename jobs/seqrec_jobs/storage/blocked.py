@@ -18,7 +18,7 @@ def save_blocklist(store: Store, content: bytes) -> None:
 
 def blocklist_of(store: Store) -> Blocklist:
     address, spare = store.lasting(FILE)
-    if not address.startswith(files.S3):
+    if not files.is_remote(address):
         lost = Path(spare).exists() and not Path(address).exists()
         return Blocklist.at(Path(spare if lost else address))
     return Blocklist(lambda: time.monotonic() // REMOTE_SECONDS, lambda: files.read_bytes(address))

@@ -1,6 +1,7 @@
-"""Files by address, local or `s3://`, all through Arrow's file systems."""
+"""Files by address, local or remote, all through Arrow's file systems."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,35 +13,66 @@ import pyarrow as pa
 import pyarrow.fs as pafs
 import pyarrow.parquet as pq
 
+from seqrec_model.errors import SeqrecError
 from seqrec_model.runtime.disk import make_folder, sync
 
-S3 = "s3://"
+SCHEMES = ("s3", "s3a", "gs", "hdfs", "abfs", "abfss")
 PARTIAL = ".partial"
 
 
+def is_remote(address: str) -> bool:
+    return "://" in address
+
+
 @cache
-def _s3() -> Any:
-    # Credentials and region come from the usual AWS variables and files.
-    return pafs.S3FileSystem(endpoint_override=os.environ.get("AWS_ENDPOINT_URL"))
+def _remote(scheme: str, host: str) -> tuple[Any, str]:
+    """Return a file system and the path of a bucket in it. Credentials are the usual ones."""
+    if scheme not in SCHEMES:
+        known = ", ".join(f"{name}://" for name in SCHEMES)
+        raise SeqrecError(f"Cannot use {scheme}://. Give a local path, or one of {known}.")
+    if scheme.startswith("s3") and (endpoint := os.environ.get("AWS_ENDPOINT_URL")):
+        return pafs.S3FileSystem(endpoint_override=endpoint), host
+    # For S3, this finds the bucket's own region.
+    system, path = pafs.FileSystem.from_uri(f"{scheme.replace('s3a', 's3')}://{host}/")
+    return system, path.rstrip("/")
 
 
 def locate(address: str) -> tuple[Any, str]:
     """Return the file system of an address and the path within it."""
-    if address.startswith(S3):
-        return _s3(), address.removeprefix(S3).rstrip("/")
-    return pafs.LocalFileSystem(), str(Path(address).expanduser().absolute())
+    if not is_remote(address):
+        return pafs.LocalFileSystem(), str(Path(address).expanduser().absolute())
+    scheme, _, rest = address.partition("://")
+    host, _, path = rest.partition("/")
+    system, top = _remote(scheme, host)
+    return system, f"{top}/{path}".rstrip("/")
 
 
 def absolute(address: str) -> str:
-    return address.rstrip("/") if address.startswith(S3) else locate(address)[1]
+    path = locate(address)[1]
+    return address.rstrip("/") if is_remote(address) else path
+
+
+def copy_folder(source: str, target: str) -> None:
+    """Arrow's `copy_files` asks about the whole bucket, which a role for one prefix may not."""
+    (reader, start), (writer, end) = locate(source), locate(target)
+    for entry in entries(source, recursive=True):
+        if entry.is_file:
+            path = end + entry.path[len(start) :]
+            if not is_remote(target):
+                make_folder(Path(path).parent)
+            with (
+                reader.open_input_stream(entry.path, compression=None) as given,
+                writer.open_output_stream(path, compression=None) as copy,
+            ):
+                shutil.copyfileobj(given, copy, 1 << 24)
 
 
 @contextmanager
 def writing(address: str) -> Iterator[Any]:
     """Open a stream whose bytes appear at `address` all at once and to stay, or not at all."""
     system, path = locate(address)
-    if address.startswith(S3):
-        # Closing an S3 stream publishes it even after an error, so fill a buffer first.
+    if is_remote(address):
+        # Closing a remote stream publishes it even after an error, so fill a buffer first.
         buffer = pa.BufferOutputStream()
         yield buffer
         with system.open_output_stream(path, compression=None) as stream:
@@ -81,7 +113,7 @@ def write_parquet(address: str, table: pa.Table, **options: Any) -> None:
 def open_parquet(address: str, **options: Any) -> pq.ParquetFile:
     system, path = locate(address)
     # Reading ahead saves requests to an object store, but on a disk only adds a thread's delay.
-    return pq.ParquetFile(path, filesystem=system, pre_buffer=address.startswith(S3), **options)
+    return pq.ParquetFile(path, filesystem=system, pre_buffer=is_remote(address), **options)
 
 
 def entries(address: str, *, recursive: bool = False) -> list[Any]:

@@ -50,7 +50,7 @@ class Profiles:
     def __init__(self, dataset: Table[DatasetFacts], period: str = "all") -> None:
         self.folder, self.parts = dataset.file(f"profiles/{period}"), dataset.facts.parts
         # A mapped file can still be read after `prune` has removed it.
-        local = not self.folder.startswith(files.S3)
+        local = not files.is_remote(self.folder)
         self._mapped = [_map(self.address(part)) for part in range(self.parts) if local]
         self._index = lru_cache(maxsize=None)(self._read_index)
         self._file = lru_cache(maxsize=OPEN_FILES)(self._open)

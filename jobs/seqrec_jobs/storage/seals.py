@@ -21,7 +21,7 @@ Seals = dict[str, Seal]
 
 def seals_of(folder: str) -> Seals:
     sizes = _sizes(folder)
-    if folder.startswith(files.S3):
+    if files.is_remote(folder):
         return {name: Seal(size) for name, size in sizes.items()}
     paths = {name: Path(folder, name) for name in sizes}
     return {
@@ -42,7 +42,7 @@ def first_broken(folder: str, seals: Seals) -> str | None:
     for name, seal in seals.items():
         if sizes.get(name) != seal.size:
             return name
-        if seal.checksum and not folder.startswith(files.S3):
+        if seal.checksum and not files.is_remote(folder):
             path = Path(folder, name)
             if path.stat().st_ctime_ns != seal.changed_ns and checksum(path) != seal.checksum:
                 return name

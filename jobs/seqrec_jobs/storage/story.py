@@ -47,7 +47,8 @@ def mlflow_page(run: Run) -> str:
     scored, address = run.find(EvaluateRecord), run.config.mlflow_ui
     if not (scored and address):
         return ""
-    return f"{address}/#/experiments/{scored.experiment_id}/runs/{scored.run_id}"
+    page = f"experiments/{scored.experiment_id}/runs/{scored.run_id}"
+    return f"{address}/#/{page}?workflowType=machine_learning"
 
 
 def promoted_version(run: Run) -> int | None:

@@ -19,8 +19,6 @@ from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-import pyarrow.fs as pafs
-
 from seqrec_jobs.config.loading import Config
 from seqrec_jobs.storage import files
 from seqrec_jobs.storage.facts import TABLES, Facts, Stored
@@ -134,15 +132,14 @@ class Store:
     def commit_folder(self, key: str, facts: Kind, folder: Path) -> Table[Kind]:
         """Move a local folder into a new attempt, and commit it."""
         draft = self.draft(type(facts), key)
-        system, path = files.locate(draft.folder)
-        if self.root.startswith(files.S3):
+        if files.is_remote(self.root):
             seals = seals_of(str(folder))
-            pafs.copy_files(str(folder), path, destination_filesystem=system)
+            files.copy_folder(str(folder), draft.folder)
             shutil.rmtree(folder)
             return self._commit(draft, facts, seals)
-        make_folder(Path(path).parent)
-        shutil.move(folder, path)
-        sync_tree(Path(path))
+        make_folder(Path(draft.folder).parent)
+        shutil.move(folder, draft.folder)
+        sync_tree(Path(draft.folder))
         return self.commit(draft, facts)
 
     @contextmanager
@@ -175,19 +172,17 @@ class Store:
 
     def local(self, table: Table[Kind], part: str) -> Path:
         """Return one of a table's subfolders on this machine, downloading it once if need be."""
-        if not self.root.startswith(files.S3):
+        if not files.is_remote(self.root):
             return Path(table.file(part))
         target = self.cache / table.file(part).removeprefix(f"{self.root}/")
         if target.exists() and first_broken(str(target), within(table.seals or {}, part)):
             shutil.rmtree(target, ignore_errors=True)
         if not target.exists():
             self._evict()
-            system, path = files.locate(table.file(part))
             with self.scratch() as partial:
                 whole = Path(partial) / "whole"
                 whole.mkdir()
-                if files.entries(table.file(part)):
-                    pafs.copy_files(path, str(whole), source_filesystem=system)
+                files.copy_folder(table.file(part), str(whole))
                 publish_folder(whole, target)
         return target
 

@@ -31,7 +31,7 @@ from seqrec_jobs.storage.tables import Draft, Store
 from seqrec_model.data.counts import DAY_MS
 from seqrec_model.data.feedback import NO_DURATION, Flag
 from seqrec_model.data.vocabulary import keys_of
-from seqrec_model.errors import SeqrecError
+from seqrec_model.errors import SeqrecError, TransientError
 from seqrec_model.runtime.arrays import Array, grouping, run_offsets, run_starts
 
 
@@ -50,6 +50,8 @@ def ingest_file(
         facts = _write(draft, chunks, source, now.date())
     except SeqrecError as error:
         files.remove_folder(draft.folder)
+        if isinstance(error, TransientError):
+            raise
         return str(error)
     if forgotten.mentioned([source.address])[0]:
         facts = facts.model_copy(update={"source": ""})

@@ -28,7 +28,7 @@ def test_any_names_can_be_mapped_and_stay_text(load):
             id="time",
         ),
         pytest.param("uid,track_id,played_at", {}, "input.columns.user_id=uid", id="listener"),
-        pytest.param("hash_id,track_id,played_at", {}, "user_id=hash_id", id="some-other-id"),
+        pytest.param("hash_id,track_id,played_at", {}, "user_id=NAME", id="some-other-id"),
         pytest.param(HEADER, {"liked": "heart"}, "no column 'heart'", id="misspelt"),
         pytest.param("user_id,track_id,ended_at", {}, "not how long they lasted", id="end-alone"),
         pytest.param(f"{HEADER},percent_played", {}, "track_seconds", id="share-alone"),

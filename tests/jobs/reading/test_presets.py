@@ -123,7 +123,13 @@ def raw_starts(path: Path):
     """Work out each play's start from a real export, with nothing of the reader."""
     if path.suffix == ".json":
         for row in json.loads(path.read_bytes()):
-            if row.get("trackName") or row["master_metadata_track_name"]:
+            if not (row.get("trackName") or row["master_metadata_track_name"]):
+                continue
+            if row.get("offline") and (own := row["offline_timestamp"] or 0) > 1e9:
+                yield at("1970-01-01T00:00Z") + timedelta(
+                    milliseconds=own * (1000 if own < 1e11 else 1)
+                )
+            else:
                 end = at(row.get("ts") or row["endTime"] + "Z")
                 yield end - timedelta(milliseconds=row.get("ms_played", row.get("msPlayed")))
     elif path.suffix == ".csv":

@@ -1,9 +1,12 @@
+import os
+import time
+
 import pyarrow as pa
 import pyarrow.fs as pafs
 import pyarrow.parquet as pq
 import pytest
 
-from seqrec_jobs.reading.sources import find_files, stat_file
+from seqrec_jobs.reading.sources import find_files
 from seqrec_jobs.storage import files
 from seqrec_model.errors import SeqrecError
 from tests.jobs.reading.samples import HEADER, TEN, read, save
@@ -37,9 +40,29 @@ def test_data_files_are_found_in_natural_order(logs, monkeypatch, path, found):
     assert [file.address for file in find_files(f"./{path}")] == [str(logs / n) for n in found]
 
 
-def test_a_file_is_described_by_size_and_time(logs):
-    file = stat_file(str(logs / DATA[0]))
-    assert (file.size, file.modified_ns) == (3, (logs / DATA[0]).stat().st_mtime_ns)
+def test_a_file_that_is_corrected_in_place_is_another(logs):
+    [before], path = find_files(str(logs / DATA[0])), logs / DATA[0]
+    time.sleep(0.02)
+    save(path, "abd")
+    os.utime(path, ns=(0, before.modified_ns))
+    [after] = find_files(str(path))
+    assert (after.size, after.modified_ns) == (before.size, before.modified_ns)
+    assert after.identity != before.identity
+
+
+def test_what_may_hold_plays_is_read_or_named(logs, caplog):
+    save(logs / "MONDAY", "abc")
+    save(logs / "_bob_/a.csv", "abc")
+    assert str(logs / "MONDAY") in [file.address for file in find_files(str(logs))]
+    assert [r.args[0] for r in caplog.records] == [f"{logs}/_bob_", f"{logs}/a.zip"]
+
+
+@pytest.mark.parametrize("use", [find_files, lambda address: files.write_bytes(address, b"")])
+def test_an_unknown_scheme_is_never_a_local_folder(tmp_path, monkeypatch, use):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SeqrecError, match="Cannot use wasb://"):
+        use("wasb://bucket/a")
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize(
@@ -51,10 +74,9 @@ def test_finding_nothing_is_an_error(logs, path, message):
         find_files(f"{logs}/{path}")
 
 
-def test_objects_are_read_through_the_s3_file_system(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        files, "_s3", lambda: pafs.SubTreeFileSystem(str(tmp_path), pafs.LocalFileSystem())
-    )
+def test_objects_are_read_through_their_file_system(tmp_path, monkeypatch):
+    system = pafs.SubTreeFileSystem(str(tmp_path), pafs.LocalFileSystem())
+    monkeypatch.setattr(files, "_remote", lambda scheme, host: (system, host))
     save(tmp_path / "bucket/logs/1.csv", f"{HEADER}\nu,a,{TEN}")
     table = pa.table({"user_id": ["u"], "track_id": ["b"], "played_at": [TEN]})
     pq.write_table(table, tmp_path / "bucket/logs/2.parquet")
