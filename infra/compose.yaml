@@ -118,6 +118,22 @@ services:
     environment: *airflow-environment
     depends_on: *after-setup
 
+  airflow-triggerer:
+    <<: *seqrec
+    command: [airflow, triggerer, --skip-serve-logs]
+    environment: *airflow-environment
+    depends_on: *after-setup
+
+  # It starts again until the first night has made a model.
+  serve:
+    <<: *seqrec
+    command: [seqrec, serve, --config, /etc/seqrec/seqrec.toml, --host, 0.0.0.0, --workers, "2"]
+    environment:
+      SEQREC_TOKEN: ${SEQREC_TOKEN:?choose a token in infra/.env}
+    ports: ["127.0.0.1:8000:8000"]
+    depends_on:
+      mlflow: { condition: service_healthy }
+
   # Runs the tasks too: the Spark drivers and the training.
   airflow-scheduler:
     <<: *seqrec

@@ -3,7 +3,16 @@
 import subprocess
 import sys
 
-USUAL = ("training", "ranks", "sessionizing", "nightly", "answering", "reading", "full_size")
+USUAL = (
+    "training",
+    "ranks",
+    "sessionizing",
+    "nightly",
+    "answering",
+    "serving",
+    "reading",
+    "full_size",
+)
 
 for name in sys.argv[1:] or USUAL:
     print(f"== {name}", flush=True)

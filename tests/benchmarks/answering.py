@@ -45,7 +45,7 @@ def in_python(recommender, requests):
     network, sessions = recommender.model.network, [recommender.session() for _ in requests]
     for session, request in zip(sessions, requests, strict=True):
         session.play(*request["plays"])
-    states = np.stack([s.query.hidden for s in sessions if s.query.hidden is not None])
+    states = np.stack([s.query.states[0] for s in sessions if s.query.states is not None])
     table, queries = torch.randn(network.embedding.weight.shape), torch.from_numpy(states)
     alone = milliseconds(lambda state: (table @ state).topk(20), queries[:30])["p50_ms"]
     batched = (

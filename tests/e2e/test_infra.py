@@ -12,13 +12,18 @@ import yaml
 
 ROOT = Path(__file__).parents[2]
 COMPOSE = ROOT / "infra" / "compose.yaml"
-CHOICES = {"POSTGRES_PASSWORD": "one", "AIRFLOW_PASSWORD": "two", "SEQREC_LOGS": "/data"}
+CHOICES = {
+    "POSTGRES_PASSWORD": "one",
+    "AIRFLOW_PASSWORD": "two",
+    "SEQREC_LOGS": "/data",
+    "SEQREC_TOKEN": "three",
+}
 
 
 def test_compose_publishes_only_on_loopback_and_has_no_default_password():
     services = yaml.safe_load(COMPOSE.read_text())["services"].values()
     ports = [port for service in services for port in service.get("ports", ())]
-    assert sorted(ports) == ["127.0.0.1:5000:5000", "127.0.0.1:8080:8080"]
+    assert sorted(ports) == ["127.0.0.1:5000:5000", "127.0.0.1:8000:8000", "127.0.0.1:8080:8080"]
     variables = [pair for service in services for pair in service.get("environment", {}).items()]
     passwords = {value.partition("?")[0] for key, value in variables if key.endswith("PASSWORD")}
     assert passwords == {"${POSTGRES_PASSWORD:", "${AIRFLOW_PASSWORD:"}
