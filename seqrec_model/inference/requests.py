@@ -20,6 +20,11 @@ MAX_ID_LENGTH = 4096
 Id = Annotated[str, Field(max_length=MAX_ID_LENGTH), BeforeValidator(clean_id)]
 
 
+def _list(most: int, **options: Any) -> Any:
+    """Stop at the first bad item, as describing a million would take seconds."""
+    return Field(max_length=most, fail_fast=True, **options)
+
+
 class _Checked(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
@@ -51,10 +56,10 @@ class Profile(_Checked):
     """A row of the profile table: a listener's newest plays, oldest first."""
 
     user_id: Id | None = None
-    track_ids: list[str] = Field(max_length=MAX_PROFILE_PLAYS)
-    feedback: list[Annotated[int, Field(ge=0, lt=len(Feedback))]]
-    age_minutes: list[Annotated[int, Field(ge=0, lt=2**31)]]
-    disliked: list[str] | None = Field(default=None, max_length=MAX_PROFILE_PLAYS)
+    track_ids: list[str] = _list(MAX_PROFILE_PLAYS)
+    feedback: list[Annotated[int, Field(ge=0, lt=len(Feedback))]] = _list(MAX_PROFILE_PLAYS)
+    age_minutes: list[Annotated[int, Field(ge=0, lt=2**31)]] = _list(MAX_PROFILE_PLAYS)
+    disliked: Annotated[list[str], _list(MAX_PROFILE_PLAYS)] | None = None
     """The tracks whose dislike stands, played or not. Without it, `feedback` says."""
 
     @model_validator(mode="after")
@@ -68,7 +73,7 @@ class Decoding(_Checked):
     """How many tracks, and which may be among them."""
 
     k: int = Field(default=20, ge=1, le=MAX_K)
-    exclude: list[Id] = Field(default=[], max_length=MAX_EXCLUDED)
+    exclude: list[Id] = _list(MAX_EXCLUDED, default=[])
     genre: Id | None = None
     max_per_artist: int | None = Field(default=None, ge=0)
     """0 for no limit, which is the default except in playlists."""
@@ -86,7 +91,7 @@ class Decoding(_Checked):
 class Request(Decoding):
     """A session, oldest play first, and what is wanted after it."""
 
-    plays: list[Play] = Field(max_length=MAX_PLAYS)
+    plays: list[Play] = _list(MAX_PLAYS)
     user_id: Id | None = None
     """Whose profile to look up."""
     profile: Profile | None = None
@@ -94,11 +99,13 @@ class Request(Decoding):
 
     def cost(self, catalogue: int) -> float:
         """Estimate the work from above, in rankings. One takes a millisecond or two."""
-        ranking = 1 + (self.genre is not None) * catalogue / 30_000 + len(self.plays) / 200
+        remembered = len(self.profile.track_ids) if self.profile else 0
+        ranking = 1 + len(self.plays) / 200 + len(self.exclude) / 1000 + remembered / 5000
+        ranking += (self.genre is not None) * catalogue / 30_000
         each_track = (
             self.playlist * ranking + self.explain / 4 + (1 + bool(self.max_per_artist)) / 50
         )
-        names = len(self.exclude) + (len(self.profile.track_ids) if self.profile else 0)
+        names = len(self.exclude) + remembered
         return ranking + self.k * each_track + len(self.plays) / 30 + names / 500
 
 
@@ -133,6 +140,8 @@ def checked(kind: type[Checked], value: Any) -> Checked:
     try:
         return kind.model_validate(value)
     except ValidationError as error:
+        if error.error_count() > 1000:
+            raise RequestError(f"It has {error.error_count():,} fields that are unknown.") from None
         problems = [
             f"{'.'.join(map(str, problem['loc'])) or kind.__name__.lower()}: {problem['msg']}"
             for problem in error.errors()[:3]

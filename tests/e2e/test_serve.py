@@ -1,8 +1,10 @@
 """`seqrec serve` and `seqrec export`."""
 
+import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import psutil
@@ -11,6 +13,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import seqrec
+from seqrec_jobs.serving.live import Live
 from tests import calling
 from tests.e2e.serving import served
 from tests.e2e.stack import until
@@ -72,9 +75,14 @@ def test_a_listener_is_looked_up_as_their_row_would_be_read(client, home):
         ("{", 400, "not JSON"),
         ("[" * 10_000, 400, "not JSON"),
         (f'{{"plays": {[1] * 1000}, "k": 1000, "playlist": true}}', 400, "Ask for less"),
+        (
+            f'{{"plays": [], "k": 300, "playlist": true, "exclude": {[1] * 9000}}}',
+            400,
+            "Ask for less",
+        ),
         (" " * 5_000_000, 413, "bytes at most"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_request_is_refused_with_its_cause(client, content, status, cause):
     reply = client.post("/recommend", content=content)
@@ -109,6 +117,15 @@ def test_metrics_count_answers_errors_and_unknown_tracks_and_logs_name_nobody(cl
     assert after["seqrec_model_version",] == 2
     assert after["seqrec_model_age_seconds",] == pytest.approx(time.time() - 1710028800, abs=60)
     assert "secret" not in client.log.read_text()
+
+
+def test_it_leaves_alone_the_store_of_a_home_that_is_mounted_elsewhere_too(service):
+    home, live = service.home, Live(service.config, "champion")
+    live.look()
+    assert (live.recommender.version, live.problem) == (2, "")
+    with closing(sqlite3.connect(home / "mlflow.db")) as store:
+        [(place,)] = store.execute("SELECT artifact_location FROM experiments WHERE name='seqrec'")
+    assert str(home) not in place
 
 
 def test_openapi_has_the_request_types(client):

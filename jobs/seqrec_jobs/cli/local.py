@@ -68,7 +68,8 @@ def _wait(config: Config, args: Namespace) -> Result:
     come = wait_for_logs(config, args.as_of, minutes)
     if come is None:
         sys.exit(NOT_YET)
-    return Result({"arrived": come}, f"The logs have arrived: {come}.")
+    newest = come.newest_play and come.newest_play.isoformat()
+    return Result({"newest_play": newest}, f"The logs have arrived: {come.said}.")
 
 
 def _demo(_: Config, args: Namespace) -> Result:

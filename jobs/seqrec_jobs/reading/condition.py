@@ -19,7 +19,9 @@ def names_in(where: str) -> set[str]:
     return {fold(a or b) for a, b in NAME.findall(QUOTED_TEXT.sub("", where))} - {""}
 
 
-def keeping(connection: duckdb.DuckDBPyConnection, table: Relation, where: str) -> Relation:
+def keeping(
+    connection: duckdb.DuckDBPyConnection, table: Relation, where: str, folders: list[Column]
+) -> Relation:
     """The other rows stay, with a fault, so that they are counted."""
     try:
         condition = str(duckdb.SQLExpression(where))  # one expression, in DuckDB's own spelling
@@ -28,10 +30,17 @@ def keeping(connection: duckdb.DuckDBPyConnection, table: Relation, where: str) 
     parsed = connection.execute("SELECT json_serialize_sql(?)", [f"SELECT {condition}"]).fetchall()
     if '"class":"SUBQUERY"' in parsed[0][0]:
         raise SeqrecError("input.where is about one row, so it cannot hold a subquery.")
-    used = [column for column in table.columns if fold(column.name) in names_in(where)]
+    used = [c for c in (*table.columns, *folders) if fold(c.name) in names_in(where)]
     named = "".join(f", {_value(c)} AS {_quoted(c.name)}" for c in used)
     fault = f"coalesce(fault, CASE WHEN ({condition}) IS NOT true THEN {literal(LEFT_OUT)} END)"
     source = f"SELECT * REPLACE ({fault} AS fault) FROM (SELECT *{named} FROM ({table.source}))"
+    try:
+        connection.sql(source)
+    except duckdb.BinderException as error:
+        raise SeqrecError(
+            f"input.where does not fit the input: {str(error).splitlines()[0]} The values of text "
+            "files and folders are text, so compare TRY_CAST(NAME AS DOUBLE) with a number."
+        ) from None
     return replace(table, source=source)
 
 

@@ -140,7 +140,6 @@ NOT_A_PERSON = re.compile(
             ([ _-]\(?\d+\)?)?
         | (spotify|last\.?fm|listenbrainz|listens|plays|(un)?(dis)?likes|data|exports?)
             ([ ]\(?\d+\)?)?
-        | listenbrainz_[^/]+_\d{10}
     )$|"""
     + PARTITION.pattern,
     re.VERBOSE | re.IGNORECASE,

@@ -17,7 +17,7 @@ from seqrec_jobs.reading.layouts import (
     PARTITION,
     Layout,
 )
-from seqrec_jobs.reading.listeners import nearest_folder
+from seqrec_jobs.reading.listeners import listener_of, nearest_folder
 from seqrec_jobs.reading.sources import SourceFile
 from seqrec_jobs.reading.values import Column, literal
 from seqrec_model.errors import SeqrecError
@@ -97,7 +97,7 @@ def listed(columns: Sequence[Column]) -> str:
 def understand(file: SourceFile, own: Sequence[Column], settings: InputSettings) -> Meaning | None:
     """Return what a file's columns mean, or None for a file of other things among the logs."""
     address = file.address
-    columns = [*own, *_partitions(address, own)]
+    columns = [*own, *partitions(address, own)]
     given = own_names(settings)
     taken = set(map(fold, given.values()))
     for layout in (layout for layout in LAYOUTS if layout.format == settings.format):
@@ -131,10 +131,9 @@ def understand(file: SourceFile, own: Sequence[Column], settings: InputSettings)
         raise SeqrecError(
             f"{address} has no column for the listener, and its folder cannot stand for one: "
             f"{file.doubt}. Give each person one folder with a name of its own, such as "
-            "`user_id=ann/`."
+            "`user_id=ann/`, and give the folder above those as the input."
         )
-    person = nearest_folder(address).rpartition("/")[2] or "listener"
-    fields.setdefault("user_id", Column("the folder's name", literal(person)))
+    fields.setdefault("user_id", Column("the folder's name", literal(listener_of(address))))
     return Meaning(layout, fields, tuple(column.name for column in unused))
 
 
@@ -235,7 +234,7 @@ def _other_format(address: str, columns: Sequence[Column], settings: InputSettin
     return ""
 
 
-def _partitions(address: str, columns: Sequence[Column]) -> list[Column]:
+def partitions(address: str, columns: Sequence[Column]) -> list[Column]:
     """Make columns of `name=value` folders, which Spark and Hive leave out of the files."""
     own = {fold(column.name) for column in columns}
     found = {}

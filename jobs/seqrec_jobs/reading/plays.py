@@ -14,7 +14,14 @@ from seqrec_jobs.config.names import EVENT_FLAGS
 from seqrec_jobs.reading import order
 from seqrec_jobs.reading.condition import keeping, names_in
 from seqrec_jobs.reading.layouts import HEADERLESS
-from seqrec_jobs.reading.mapping import Meaning, companion_of, understand, use_format, wanted_names
+from seqrec_jobs.reading.mapping import (
+    Meaning,
+    companion_of,
+    partitions,
+    understand,
+    use_format,
+    wanted_names,
+)
 from seqrec_jobs.reading.query import FUTURE, plays_query
 from seqrec_jobs.reading.sources import SourceFile
 from seqrec_jobs.reading.tables import connect, read_tables
@@ -99,7 +106,9 @@ def _judge(
             if meaning is None:
                 return
             source = (
-                keeping(connection, table, settings.where) if settings.where else table
+                keeping(connection, table, settings.where, partitions(address, table.columns))
+                if settings.where
+                else table
             ).source
             query = plays_query(source, meaning, settings, now)
             for batch in connection.sql(query).to_arrow_reader(CHUNK_ROWS):

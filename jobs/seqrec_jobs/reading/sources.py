@@ -35,6 +35,7 @@ NOT_DATA_FILE = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+TABLE_MARK = re.compile(r"/(_delta_log/|\.hoodie/|metadata/[^/]*\.metadata\.json$)")
 PACKED = re.compile(r".*\.(zip|7z|rar|tgz|tar(\.\w+)?|xlsx?|ods)", re.IGNORECASE)
 UNPACK = "Unpack an archive first, and save a spreadsheet as CSV."
 
@@ -63,11 +64,13 @@ def find_files(path: str) -> list[SourceFile]:
     address = files.absolute(path)
     if (info := _info(address)).is_file:
         is_table = address.endswith(".metadata.json")
-        return _of_table(lakes.iceberg_at(address)) if is_table else [_source(address, info)]
+        return _of_table(lakes.iceberg_at(address), {}) if is_table else [_source(address, info)]
     folder, pattern = (address, []) if _exists(info) else _split_glob(address)
-    listed, skipped = [], set[str]()
+    listed, skipped, marked = [], set[str](), {folder}
     for file in _walk(folder, pattern):
         parts = file.address[len(folder) :].strip("/").split("/")
+        if mark := TABLE_MARK.search(file.address):
+            marked.add(file.address[: mark.start()])
         if _is_data(parts):
             listed.append(file)
         elif file.size and (hidden := _unfinished(parts)):
@@ -81,31 +84,43 @@ def find_files(path: str) -> list[SourceFile]:
         raise SeqrecError(f"No data files found at {path}. {hint}")
     for name in packed:
         log.warning("%s is not read. %s", name, UNPACK)
-    found = _at_snapshots(found, "" if pattern else folder)
+    found = _at_snapshots(found, marked, "" if pattern else folder)
     unsure = doubts(folder, [file.address for file in found])
     found = [replace(file, doubt=unsure.get(file.address, "")) for file in found]
     return sorted(found, key=lambda file: (_natural(file.address), file.address))
 
 
-def _at_snapshots(found: list[SourceFile], whole: str) -> list[SourceFile]:
-    """Replace the files in each table's folder by its current ones. `whole` is wanted entire."""
+def _at_snapshots(found: list[SourceFile], marked: set[str], whole: str) -> list[SourceFile]:
+    """Replace the files in each table's folder by its current ones. `whole` is wanted entire.
+
+    There may be thousands of partitions, so one is looked into only if `marked`, or above that.
+    """
     folders = {file.address.rpartition("/")[0] for file in found}
     above = {name[:at] for name in folders for at, c in enumerate(f"{name}/") if c == "/"}
     for folder in sorted(above):
-        if folder.rstrip("/").endswith(":") or PARTITION.search(folder) or not folder:
+        partition = PARTITION.search(folder) and not any(m.startswith(folder) for m in marked)
+        if folder.rstrip("/").endswith(":") or partition or not folder:
             continue
         if (parts := lakes.snapshot(folder)) is not None:
-            inside = {file.address for file in found if file.address.startswith(f"{folder}/")}
+            inside = {
+                file.address: file.modified_ns
+                for file in found
+                if file.address.startswith(f"{folder}/")
+            }
             if not (whole and f"{folder}/".startswith(f"{whole}/")):
                 if any(part.address == folder for part in parts):
                     raise SeqrecError(f"This table can only be read whole: give {folder} as it is.")
                 parts = [part for part in parts if part.address in inside]
-            found = [file for file in found if file.address not in inside] + _of_table(parts)
+            found = [file for file in found if file.address not in inside] + _of_table(
+                parts, inside
+            )
     return found
 
 
-def _of_table(parts: list[lakes.Part]) -> list[SourceFile]:
-    return [SourceFile(part.address, 0, 0, part.revision, rows=part.rows) for part in parts]
+def _of_table(parts: list[lakes.Part], times: dict[str, int]) -> list[SourceFile]:
+    return [
+        SourceFile(p.address, 0, times.get(p.address, 0), p.revision, rows=p.rows) for p in parts
+    ]
 
 
 def _source(address: str, info: Any) -> SourceFile:

@@ -16,7 +16,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from seqrec_jobs.config.loading import Config
-from seqrec_jobs.registry.relocation import inside, local_path, relocate
+from seqrec_jobs.registry.relocation import as_seen_from, inside, local_path, relocate
 from seqrec_jobs.storage import files
 from seqrec_jobs.storage.batches import places
 from seqrec_jobs.storage.home import make_private
@@ -136,8 +136,11 @@ def _unless_absent() -> Iterator[None]:
 
 
 class Registry:
-    def __init__(self, config: Config, *, create: bool = True) -> None:
-        """Open the store. Unless `create` is off, make it and its experiment if they are new."""
+    def __init__(self, config: Config, *, create: bool = True, guest: bool = False) -> None:
+        """Open the store. Unless `create` is off, make it and its experiment if they are new.
+
+        A `guest`, such as a server, leaves the store's paths as they are.
+        """
         self.config, settings = config, config.settings.mlflow
         self.name, self.uri = settings.model_name, config.tracking_uri
         if not (create or self.exists(config)):
@@ -155,8 +158,9 @@ class Registry:
                 if place and "://" not in place:  # a relative one would follow each task's folder
                     place = Path(place).expanduser().absolute().as_uri()
                 found = self.client.get_experiment(self.client.create_experiment(self.name, place))
-            self.original = relocate(self.client, found, config) if found else None
+            self.original = relocate(self.client, found, config) if found and not guest else None
             """The home that this one is a copy of, while that is there."""
+        self._visited = found if guest else None
         self.experiment_id: str = found.experiment_id if found else ""
 
     @staticmethod
@@ -287,7 +291,8 @@ class Registry:
 
     def address(self, version: Version) -> str:
         """Say where a version's files are kept."""
-        return str(self.client.get_model_version_download_uri(self.name, str(version.number)))
+        address = str(self.client.get_model_version_download_uri(self.name, str(version.number)))
+        return as_seen_from(address, self._visited, self.config) if self._visited else address
 
     def tag(self, version: Version, **tags: object) -> None:
         for key, value in tags.items():

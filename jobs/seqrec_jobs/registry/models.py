@@ -15,7 +15,7 @@ from seqrec_model.inference.bundle import Bundle, Listeners
 from seqrec_model.recommender import Recommender
 
 
-def open_model(config: Config, name: str | int | Path) -> Recommender:
+def open_model(config: Config, name: str | int | Path, *, guest: bool = False) -> Recommender:
     """Open an alias or a version, with its listeners' profiles, or a folder, without them."""
     if isinstance(name, Path) or "/" in str(name):
         folder = Path(str(name))
@@ -25,7 +25,7 @@ def open_model(config: Config, name: str | int | Path) -> Recommender:
     from seqrec_jobs.registry.integrity import read_bundle
 
     with explained(config):
-        registry = Registry(config, create=False)
+        registry = Registry(config, create=False, guest=guest)
         if name == PREVIOUS:
             reconcile(registry)
         version = registry.get(name)

@@ -82,3 +82,11 @@ def _rewrite(uri: str, old: str, new: str) -> None:
             connection.execute(
                 sqlalchemy.table(name, path).update().where(under).values({field: moved})
             )
+
+
+def as_seen_from(address: str, experiment: Experiment, config: Config) -> str:
+    """Find a version's files here without changing the store, as a home may be mounted twice."""
+    home, place, path = config.home, local_path(experiment.artifact_location), local_path(address)
+    was = Path(experiment.tags[HOME]) if HOME in experiment.tags else _first_home(place, home)
+    here = home / path.relative_to(was) if path and path.is_relative_to(was) else None
+    return here.as_uri() if here and here.exists() else address

@@ -33,7 +33,7 @@ class Live:
 
         try:
             with explained(self.config):
-                wanted = Registry(self.config, create=False).get(self.name).number
+                wanted = Registry(self.config, create=False, guest=True).get(self.name).number
             if wanted != self.recommender.version:
                 if wanted == self._refused[0] and time.monotonic() < self._refused[1]:
                     return
@@ -49,7 +49,9 @@ class Live:
 
     def _loaded(self, name: str) -> Recommender:
         """Ask once in each way, so that no client waits for a kernel to be compiled."""
-        recommender = tried(open_model(self.config, Path(name) if "/" in name else name))
+        recommender = tried(
+            open_model(self.config, Path(name) if "/" in name else name, guest=True)
+        )
         model = recommender.model
         [track] = model.catalogue.texts["track_id"][model.counts.popular[:1]]
         plays = [track, {"track_id": track, "skipped": True}]

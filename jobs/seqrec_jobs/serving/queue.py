@@ -26,7 +26,7 @@ class Queue:
     ) -> Outcome | None:
         """Return None, with the work undone, if it was `abandoned` while it waited."""
         queued = self._turn.locked()
-        if queued and self.waiting + cost > MAX_WAITING:
+        if queued and self.waiting > MAX_WAITING:
             raise BusyError
         self.waiting += cost
         try:

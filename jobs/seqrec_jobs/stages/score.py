@@ -10,6 +10,7 @@ from seqrec_jobs.registry.scores import log_scoring
 from seqrec_jobs.stages.ingest import read_input, require_sound
 from seqrec_jobs.storage.days import day_number, time_of
 from seqrec_jobs.storage.facts import Figures
+from seqrec_jobs.storage.leases import working
 from seqrec_jobs.storage.tables import Store
 from seqrec_jobs.transforms.cases import Drawn, drawn_cases
 from seqrec_model.data.counts import DAY_MS
@@ -77,7 +78,7 @@ def score(config: Config, names: list[str], since: date | None) -> Scored:
 def _drawn(config: Config, since: date | None) -> Drawn:
     """Read the log into tables that are thrown away, so that the home gains no listener's plays."""
     settings, first = config.settings, day_number(since) if since else 0
-    with Store.of(config).scratch() as scratch:
+    with working(config, "score"), Store.of(config).scratch() as scratch:
         storage = replace(settings.storage, root=scratch)
         found = read_input(
             apart := replace(config, settings=replace(settings, storage=storage)), None

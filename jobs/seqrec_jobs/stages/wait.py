@@ -4,6 +4,7 @@ import logging
 import time
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
+from typing import NamedTuple
 
 from seqrec_jobs.config.loading import Config
 from seqrec_jobs.reading.sources import SourceFile, find_files
@@ -17,7 +18,12 @@ log = logging.getLogger("seqrec")
 AT_ONCE, ZONE_HOURS, SETTLED_SECONDS = 4, 14, 60
 
 
-def wait_for_logs(config: Config, as_of: date, minutes: float) -> str | None:
+class Arrival(NamedTuple):
+    newest_play: datetime | None
+    said: str
+
+
+def wait_for_logs(config: Config, as_of: date, minutes: float) -> Arrival | None:
     """Say what has come, once that is a play near `as_of` or later; None after `minutes`."""
     schedule = config.settings.schedule
     midnight = datetime(as_of.year, as_of.month, as_of.day, tzinfo=UTC)
@@ -32,7 +38,7 @@ def wait_for_logs(config: Config, as_of: date, minutes: float) -> str | None:
         time.sleep(min(left, schedule.poll_minutes * 60))
 
 
-def _look(config: Config, as_of: date, needed: datetime) -> str | None:
+def _look(config: Config, as_of: date, needed: datetime) -> Arrival | None:
     """Files that cannot be read have arrived too, and `ingest` is the task to say why."""
     with working(config, "ingest"):
         found = read_input(config, None, choose=partial(_likeliest, needed))
@@ -41,12 +47,12 @@ def _look(config: Config, as_of: date, needed: datetime) -> str | None:
         except SeqrecError:
             written = max(file.modified_ns for file in [*found.tables, *found.unreadable]) / 1e9
             if time.time() - written > SETTLED_SECONDS:  # else one may still be being written
-                return "some files have a fault, which `ingest` will report"
+                return Arrival(None, "some files have a fault, which `ingest` will report")
             return None
     newest = found.newest_listening()
     said = f"the newest play is from {newest:%F %H:%M} UTC" if newest else "no play has come"
     if newest and newest >= needed:
-        return said
+        return Arrival(newest, said)
     log.info("Waiting for a play from %s UTC or later; %s.", f"{needed:%F %H:%M}", said)
     return None
 

@@ -43,9 +43,9 @@ def iceberg(folder):
     return Path(table.location().removeprefix("file://")), table.delete
 
 
-@pytest.mark.parametrize("make", [delta, iceberg])
-def test_a_table_is_read_at_its_snapshot_and_only_changed_files_again(tmp_path, make):
-    folder, delete = make(tmp_path / "lake")
+@pytest.mark.parametrize(("make", "name"), [(delta, "lake"), (delta, "2024"), (iceberg, "lake")])
+def test_a_table_is_read_at_its_snapshot_and_only_changed_files_again(tmp_path, make, name):
+    folder, delete = make(tmp_path / name)
     before = {file.identity for file in find_files(str(folder))}
     assert sorted(read(folder).column("user_id")) == ["ann", "bob", "cy"]
     delete("user_id = 'bob'")
@@ -123,6 +123,24 @@ def test_folders_that_would_join_two_people_are_refused(tmp_path, folders):
         save(tmp_path / folder / "plays.csv", f"track_id,played_at\nt,{TEN}")
     with pytest.raises(SeqrecError, match="cannot stand for one"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("folders", "listeners"),
+    [
+        (("2024-01-01/ann", "2024-01-02/ann"), ["ann", "ann"]),
+        (("2024/12/31", "2025/01/01"), ["top", "top"]),
+        (("listenbrainz_a_1700000000", "listenbrainz_b_1700000000"), ["a", "b"]),
+    ],
+)
+def test_folders_that_leave_no_doubt_are_read(tmp_path, folders, listeners):
+    for folder in folders:
+        save(tmp_path / "top" / folder / "plays.csv", f"track_id,played_at\nt,{TEN}")
+    assert read(tmp_path / "top").column("user_id") == listeners
+
+
+def test_a_condition_may_name_a_folder(load):
+    assert not load(f"{HEADER}\nu,t,{TEN}", name="country=FR/a.csv", where="country = 'DE'").plays
 
 
 def test_an_offline_play_is_dated_by_its_own_clock(load):
