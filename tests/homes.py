@@ -43,7 +43,10 @@ def march(day):
 
 def generate(folder, days, daily_plays=DAILY_PLAYS, tracks=600, seed=0):
     plays = days * daily_plays
-    return synth(str(folder), plays=plays, tracks=tracks, days=days, end=march(days + 1), seed=seed)
+    made = synth(str(folder), plays=plays, tracks=tracks, days=days, end=march(days + 1), seed=seed)
+    # Generated listeners play in album order, so with that even a junk model would predict them.
+    pq.write_table(pq.read_table(made["tracks"]).drop_columns("album"), made["tracks"])
+    return made
 
 
 class Service:

@@ -12,6 +12,7 @@ from seqrec_jobs.stages.pipeline import RefusedError, run_stage
 from seqrec_jobs.storage.facts import DayFacts
 from seqrec_jobs.storage.records import DatasetRecord, IngestRecord, SessionizeRecord
 from seqrec_jobs.storage.runs import Run
+from seqrec_model.errors import TransientError
 from tests import changes
 from tests.homes import DAILY_PLAYS, Service, generate, march
 
@@ -131,7 +132,7 @@ def test_a_champion_that_cannot_be_read_is_not_replaced_uncompared(judge):
     weights = next((service.bundle(2) / "network").glob("embedding*.npy"))
     aside = weights.rename(service.folder / "weights")
     weights.symlink_to(weights.name)  # reading it is an OSError, as on a failing disk
-    with pytest.raises(RefusedError, match=r"could not be checked.*levels of symbolic links"):
+    with pytest.raises(TransientError, match=r"could not be checked.*levels of symbolic links"):
         judge()
     assert service.champion() == 2
     aside.replace(weights)

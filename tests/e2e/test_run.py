@@ -45,7 +45,7 @@ def test_mlflow_has_the_run_and_a_model_without_listeners(trained):
     assert run.inputs.dataset_inputs[0].dataset.digest == version.tags["dataset"]
     for part in ("positive", "negative"):
         history = client.get_metric_history(run.info.run_id, f"epoch.{part}_loss")
-        assert len(history) == len(report["train"]["curves"])
+        assert len(history) == report["train"]["older_epochs"]
     assert len(client.list_artifacts(run.info.run_id, "plots")) == 4
     [bundle] = home.glob("artifacts/models/*/artifacts/artifacts/bundle")
     assert {path.suffix for path in bundle.rglob("*.*")} == {".npy", ".json", ".arrow"}

@@ -39,7 +39,6 @@ def add_version(
     mlflow.set_tracking_uri(registry.uri)
     # An example would make MLflow load and compile the model here; `promote` reloads it anyway.
     warnings.filterwarnings("ignore", ".*An input example was not provided")
-    warnings.filterwarnings("ignore", "(?s).*Failed to infer signature")  # it is stated
     with mlflow.start_run(run_id, experiment_id=registry.experiment_id):
         logged: ModelInfo = Model.log(
             artifact_path=None,

@@ -24,8 +24,9 @@ class NextTrackModel(PythonModel):
         known = model.catalogue.labels["track_id"][int(model.network_tracks[0])].as_py()
         self.recommender.recommend([known])  # compiles the kernels before the first real request
 
-    def predict(self, context: Any, model_input: Any, params: Any = None) -> Any:
-        """Answer a request, a list of them, or each row of a data frame."""
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> Any:
+        """Answer a request, a list of them, or each row of a data frame. Any other hint would
+        make MLflow warn."""
         try:
             return list(self.recommender.answer_all(self._checked(_rows(model_input))))
         except RequestError as error:
