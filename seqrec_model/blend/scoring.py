@@ -84,8 +84,8 @@ def score_pool(
     logits, shifts = np.empty(len(features), np.float32), np.zeros(len(features), np.float32)
     for row in range(len(features)):
         count = 0
-        for feature in varying:
-            rows[count], amounts[count] = feature, features[row, columns[feature]]
+        for place in varying:
+            rows[count], amounts[count] = place, features[row, columns[place]]
             count += int(amounts[count] != 0)
         for unit in range(len(first)):
             first[unit] = shared[unit]

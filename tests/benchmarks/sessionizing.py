@@ -53,7 +53,7 @@ def ours(logs):
     from seqrec_jobs.spark.cluster import Cluster
     from seqrec_jobs.stages.pipeline import run_stage
     from seqrec_jobs.storage.facts import DayFacts
-    from seqrec_jobs.storage.pieces import DAY_FILE
+    from seqrec_jobs.storage.pieces import day_files
     from seqrec_jobs.storage.runs import Run
     from tests.benchmarks.sessionizing import fates  # by its name, so that Spark's workers find it
 
@@ -61,8 +61,9 @@ def ours(logs):
         run = Run(load_config(home, None, [f"input.path={logs}"]), date(2024, 4, 1))
         run_stage(run, "ingest")
         days = [
-            run.store.get(DayFacts, key).file(DAY_FILE)
+            address
             for key in run_stage(run, "sessionize").days.values()
+            for address in day_files(run.store.get(DayFacts, key))
         ]
         return sum(Cluster(run.settings).map("Filter", partial(fates, days), range(8)), Counter())
 

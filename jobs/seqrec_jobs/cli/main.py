@@ -90,7 +90,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     # Importing torch and MLflow makes a million lasting objects. Looking through them for
     # garbage, while they load and again at exit, would add a second to every command.
     gc.set_threshold(100_000)
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())  # it would report leaks
+    atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())  # it would see leaks
     if not isinstance(sys.stderr, _Redacted):  # for good, so that it covers tracebacks too
         sys.stderr = _Redacted(sys.stderr)
     args = build_parser().parse_args(argv)

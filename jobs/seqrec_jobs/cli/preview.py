@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from datetime import UTC, datetime
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from seqrec_jobs.cli.command import Command, Result, input_arguments
@@ -18,14 +19,20 @@ def _preview(config: Config, args: Namespace) -> Result:
     from seqrec_jobs.reading.plays import describe_rejected
     from seqrec_jobs.reading.summary import summarize
     from seqrec_jobs.reading.tracks import read_tracks
+    from seqrec_jobs.transforms.origins import origin_of
 
     if args.limit < 0:
         raise SeqrecError(f"--limit is a number of plays, so it cannot be {args.limit}.")
-    settings, of_up = config.settings.input, config.home / "airflow/settings.toml"
-    if not settings.path and of_up.exists():  # as `seqrec up` was last started
-        settings = load_config(config.home, of_up, config.overrides).settings.input
+    of_up = config.home / "airflow/settings.toml"
+    if not config.settings.input.logs and of_up.exists():  # as `seqrec up` was last started
+        config = load_config(config.home, of_up, config.overrides)
+    settings = config.settings.input
     tracks = read_tracks(settings.tracks, settings) if settings.tracks else None
-    summary = summarize(settings, limit=args.limit, now=datetime.now(UTC))
+    with TemporaryDirectory(prefix="seqrec-") as staging:
+        sources, parts = origin_of(config.settings, staging)
+        if settings.table:
+            sources = [part for some in parts(sources) for part in some]
+        summary = summarize(sources, settings, limit=args.limit, now=datetime.now(UTC))
     data = dict(vars(summary))
     share = summary.rejected.total() / max(summary.rows, 1)
     data["too_many_rejected"] = share > settings.max_rejected_share

@@ -13,6 +13,9 @@ class InputSettings:
     path: str = setting(
         "", "A file, folder or glob of logs, or a Delta or Iceberg table; set by `--input`."
     )
+    table: str = setting(
+        "", "A table or view in Spark's catalogue, in place of `input.path`.", added=True
+    )
     tracks: str = setting("", "The tracks file; set by `--tracks`.")
     format: Literal["plays", "spotify", "lastfm", "listenbrainz"] = setting(
         "plays", "Our own format, or a service's export."
@@ -40,7 +43,14 @@ class InputSettings:
         0.05, "The run stops when more than this share of rows is rejected.", ge=0, le=1
     )
 
+    @property
+    def logs(self) -> str:
+        """The path or the table, whichever is given."""
+        return self.path or self.table
+
     def __post_init__(self) -> None:
+        if self.path and self.table:
+            raise ValueError("path and table are both given. Keep the one that holds the logs")
         for ours in self.columns:
             if fold(ours) not in map(fold, FIELDS):
                 raise ValueError(

@@ -13,6 +13,7 @@ from typing import Any, Literal, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
+from seqrec_jobs.config.input import InputSettings
 from seqrec_jobs.config.passwords import redact_url
 from seqrec_jobs.config.settings import Settings
 from seqrec_model.errors import SeqrecError
@@ -148,6 +149,9 @@ def _assign(values: dict[str, Any], override: str) -> None:
         values, kind = values.setdefault(section, {}), _inner(kind, section)
         if not isinstance(values, dict):
             raise SeqrecError(f"Unknown setting {key}: {section} is not a section.")
+    if kind is InputSettings and value and _fold(name, kind) in ("path", "table"):
+        values.pop("path", None)  # each replaces the other
+        values.pop("table", None)
     values[_fold(name, kind)] = value
 
 

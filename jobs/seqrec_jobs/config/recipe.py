@@ -7,7 +7,8 @@ from seqrec_jobs.config.loading import flatten
 from seqrec_jobs.config.settings import Settings
 
 OPERATIONAL = (
-    *("input.path", "input.tracks", "input.max_rejected_share", "promote.", "publish."),
+    *("input.path", "input.table", "input.tracks", "input.max_rejected_share"),
+    *("promote.", "publish."),
     *("schedule.", "spark.", "storage.", "mlflow.", "train.queue", "train.nodes"),
     *("train.rendezvous", "train.processes", "train.timeout_minutes", "train.checkpoint_minutes"),
     "train.device",

@@ -9,10 +9,9 @@ from seqrec_jobs.gate.calendar import listening_days
 from seqrec_jobs.gate.window import Changes, DayChange, day_change
 from seqrec_jobs.registry.client import Version
 from seqrec_jobs.spark.cluster import Cluster
-from seqrec_jobs.storage.columns import read_columns
 from seqrec_jobs.storage.days import day_of
 from seqrec_jobs.storage.facts import DatasetFacts, DayFacts
-from seqrec_jobs.storage.pieces import DAY_FILE
+from seqrec_jobs.storage.pieces import read_day
 from seqrec_jobs.storage.runs import Run
 from seqrec_jobs.storage.tables import Store, Table
 
@@ -40,7 +39,8 @@ def changes_since(run: Run, days: Days) -> ChangesSince:
             else:
                 pairs[day] = key, days[day]
         work = partial(_compare, run.store, usual)
-        found = Cluster(run.settings).map("Compare changed days", work, list(pairs.values()))
+        sizes = [new.facts.plays for _, new in pairs.values()]
+        found = Cluster(run.settings).map("Compare changed days", work, [*pairs.values()], sizes)
         return changes | dict(zip(pairs, found, strict=True))
 
     return since
@@ -51,7 +51,7 @@ def _compare(store: Store, usual: int, pair: tuple[str, Table[DayFacts]]) -> Day
     if old is None:  # nothing shows that its plays are still there
         plays = new.facts.plays
         return DayChange(usual, plays, lost=max(usual - plays, 1), new=plays)
-    return day_change(read_columns(old.file(DAY_FILE)), read_columns(new.file(DAY_FILE)))
+    return day_change(read_day(old), read_day(new))
 
 
 def listening_end(store: Store, version: Version) -> date:

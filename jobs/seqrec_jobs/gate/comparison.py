@@ -9,7 +9,7 @@ from seqrec_jobs.storage.columns import concatenate
 from seqrec_jobs.storage.datasets import Dataset
 from seqrec_jobs.storage.days import day_number
 from seqrec_jobs.storage.facts import DatasetFacts, DayFacts, Sample
-from seqrec_jobs.storage.pieces import DAY_FILE, read_some_listeners
+from seqrec_jobs.storage.pieces import read_some_listeners
 from seqrec_model.data.counts import DAY_MS
 from seqrec_model.data.feedback import classify
 from seqrec_model.data.sessions import Sessions
@@ -90,7 +90,7 @@ def known_to_be_good(dataset: Dataset, champion: Version) -> Holdout:
     tables = [table for key in keys if (table := run.store.find(DayFacts, key))] or [
         run.store.get(DayFacts, key) for key in [*dataset.table.facts.days.values()][-GOOD_DAYS:]
     ]
-    plays = concatenate([read_some_listeners(table.file(DAY_FILE)) for table in tables])
+    plays = concatenate([read_some_listeners(table) for table in tables])
     feedback = classify(plays["ms"], plays["flags"], run.settings.feedback.listen_seconds)
     sessions = Sessions(run_offsets(plays["opens"]), plays["track"], feedback)
     drawn = np.random.default_rng(0).permutation(np.flatnonzero(sessions.lengths > 1))

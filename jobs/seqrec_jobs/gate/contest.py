@@ -120,4 +120,6 @@ class Contest:
 def sources(settings: Settings) -> dict[str, str]:
     """Hash the settings that say where the input is; a path itself may name a listener."""
     given = {"input.path": settings.input.path, "input.tracks": settings.input.tracks}
-    return {key: cache_key(path and files.absolute(path)) for key, path in given.items()}
+    places = {key: path and files.absolute(path) for key, path in given.items()}
+    places["input.path"] += settings.input.table
+    return {key: cache_key(place) for key, place in places.items()}

@@ -18,7 +18,7 @@ from seqrec_jobs.registry.client import Registry, Version
 from seqrec_jobs.spark.cluster import Cluster
 from seqrec_jobs.storage.days import day_number, day_of, time_of
 from seqrec_jobs.storage.facts import FileFacts
-from seqrec_jobs.storage.pieces import DAY_FILE, read_some_listeners
+from seqrec_jobs.storage.pieces import read_some_listeners
 from seqrec_jobs.storage.records import DataCheck, IngestRecord
 from seqrec_jobs.storage.runs import Run
 from seqrec_model.data.vocabulary import keys_of
@@ -107,13 +107,12 @@ def _bad_days(run: Run, days: Days, trusted: set[int]) -> dict[int, str]:
     doubted = set(days) - trusted - accepted
     if not doubted or len(days) == 1:
         return {}
-    addresses = {day: table.file(DAY_FILE) for day, table in days.items()}
-    work = partial(_check_days, run.settings, addresses, trusted)
+    work = partial(_check_days, run.settings, days, trusted)
     return Cluster(run.settings).map("Check new days", work, [doubted])[0]
 
 
 def _check_days(
-    settings: Settings, addresses: dict[int, str], trusted: set[int], doubted: set[int]
+    settings: Settings, days: Days, trusted: set[int], doubted: set[int]
 ) -> dict[int, str]:
     @cache
     def listed() -> Array:
@@ -121,7 +120,7 @@ def _check_days(
 
     check = DayCheck(
         settings,
-        lambda day: read_some_listeners(addresses[day]),
+        lambda day: read_some_listeners(days[day]),
         listed if settings.input.tracks else None,
     )
     return check.bad_days(trusted, doubted)
@@ -132,7 +131,9 @@ def _rejections(run: Run, registry: Registry, newest: int) -> list[str]:
     source, counts = run.record(IngestRecord), {True: [0, 0], False: [0, 0]}
     for key in source.cache_keys:
         facts = run.store.get(FileFacts, key).facts
-        if facts.source not in source.excused:
+        for rows, last_day in facts.members:
+            counts[last_day >= newest][1] += rows
+        if not facts.members and facts.source not in source.excused:
             tally = counts[newest in facts.days or (bool(facts.rejected) and not facts.days)]
             tally[0] += sum(facts.rejected.values())
             tally[1] += facts.rows

@@ -75,7 +75,7 @@ def _airflow(config: Config, *, dry_run: bool) -> Iterator[Airflow]:
             airflow = Airflow(home, json.loads(home.addresses.read_text())["airflow"])
             stack.callback(airflow.client.close)
         else:
-            _require_input(config.settings.input.path)
+            _require_input(config.settings.input.logs)
             airflow = stack.enter_context(running_airflow(home, scheduler=not dry_run))
         yield airflow
 
@@ -84,9 +84,10 @@ def _overrides(config: Config, home: AirflowHome) -> list[str]:
     """Turn `--set` and `--input` into answers to the trigger form."""
     mine = portable(config.settings)
     running = portable(load_config(config.home, home.settings).settings)
-    _require_input(mine["input.path"] or running["input.path"])
+    _require_input(config.settings.input.logs or running["input.path"] or running["input.table"])
     keys = sorted(dotted_keys(config.overrides))
-    keys += [key for key in ("input.path", "input.tracks") if mine[key] not in ("", running[key])]
+    inputs = "input.path", "input.table", "input.tracks"
+    keys += [key for key in inputs if mine[key] not in ("", running[key])]
     for key in keys:
         if key.startswith(FIXED) and mine[key] != running[key]:
             raise SeqrecError(f"To change {key}, start `seqrec up` again with it.")
@@ -95,7 +96,7 @@ def _overrides(config: Config, home: AirflowHome) -> list[str]:
 
 def _require_input(path: str) -> None:
     if not path:
-        raise SeqrecError("Say where the logs are, with --input or the setting input.path.")
+        raise SeqrecError("Say where the logs are, with --input or input.path or input.table.")
 
 
 def _wait_for_earlier_backfill(airflow: Airflow) -> None:

@@ -37,7 +37,7 @@ def demo(config: Config) -> Demo:
     with AirflowHome(config).claim():
         _empty(config)
         example: list[str] = []
-        if config.settings.input.path:
+        if config.settings.input.logs:
             from seqrec_jobs.stages.ingest import day_after_listening
 
             as_of = day_after_listening(config, None)

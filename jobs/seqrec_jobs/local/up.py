@@ -92,7 +92,7 @@ def up(config: Config, airflow_port: int | None, mlflow_port: int | None) -> dic
     from seqrec_jobs.registry.client import Registry
     from seqrec_jobs.registry.view import runs_view
 
-    home, nightly = AirflowHome(config), bool(config.settings.input.path)
+    home, nightly = AirflowHome(config), bool(config.settings.input.logs)
     addresses: dict[str, str] = {}
     with ExitStack() as stack:
         stack.enter_context(home.claim())
@@ -128,8 +128,8 @@ def up(config: Config, airflow_port: int | None, mlflow_port: int | None) -> dic
 
 
 def _plan(config: Config, airflow: Airflow) -> str:
-    if not config.settings.input.path:
-        return "Nothing is scheduled, as there is no --input or input.path."
+    if not config.settings.input.logs:
+        return "Nothing is scheduled, as there is no --input, input.path or input.table."
     if airflow.call("GET", DAG)["is_paused"]:
         return f"{DAG_ID} is paused: switch it on in Airflow."
     return f"{DAG_ID} runs at '{config.settings.schedule.cron}' UTC."

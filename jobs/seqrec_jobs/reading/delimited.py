@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -19,6 +19,7 @@ from seqrec_model.errors import SeqrecError
 
 SEPARATORS = ",\t;|\x01"
 BAD_QUOTE = "a quote that is not closed where its value ends"
+csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARS))
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Header:
     quoted: bool = True
     line: int = 0
     """0 where the file has no header, and the names are known from its layout."""
+
+    @property
+    def width(self) -> int:
+        return max((at + 1 for at, name in enumerate(self.names) if name), default=0)
 
     def reader(self, lines: Iterator[str], **options: Any) -> Any:
         quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
@@ -45,26 +50,18 @@ def delimited_blocks(
     pieces: Iterator[str],
     address: str,
     wanted: frozenset[str],
-    headerless: Mapping[str, Header],
+    find_header: Callable[[list[str]], Header],
     *,
     short_rows: bool,
-    names: tuple[str, ...],
 ) -> Iterator[Block]:
-    """Give the `wanted` columns. `headerless` has a pattern for the rows of each such layout.
-
-    With `short_rows`, a row may leave out its last cells.
-    """
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARS))
+    """Give the `wanted` columns. With `short_rows`, a row may leave out its last cells."""
     blocks = line_blocks(pieces, address, MAX_ROW_CHARS)
     _, first = next(blocks, (1, []))
     if not any(map(str.strip, first)):
         first += next(blocks, (1, []))[1]
     if not any(map(str.strip, first)):
         return
-    if names:
-        header = Header(names, max(SEPARATORS, key=next(filter(str.strip, first)).count))
-    else:
-        header = _find_header(first[:HEADER_LINES], wanted, headerless)
+    header = find_header(first)
     if len(header.names) > MAX_COLUMNS:
         raise SeqrecError(f"{address} has more than the limit of {MAX_COLUMNS:,} columns.")
     rows = _Rows(header, wanted, short_rows)
@@ -82,9 +79,15 @@ def delimited_blocks(
         yield rows.take()
 
 
-def _find_header(
-    lines: list[str], wanted: frozenset[str], headerless: Mapping[str, Header]
+def header_in(
+    lines: list[str], wanted: frozenset[str], headerless: Mapping[str, Header], names: str = ""
 ) -> Header:
+    """`headerless` has a pattern for the rows of each such layout. `names` is `input.header`."""
+    if names:
+        separator = max(SEPARATORS, key=next(filter(str.strip, lines), "").count)
+        return Header(tuple(map(str.strip, names.split(","))), separator)
+    lines = lines[:HEADER_LINES]
+
     def merit(header: Header) -> tuple[int, int]:
         names = set(map(fold, header.names[:MAX_COLUMNS])) - {""}
         return len(names & wanted), len(names)
@@ -111,7 +114,7 @@ class _Rows:
 
     def __init__(self, header: Header, wanted: frozenset[str], short_rows: bool) -> None:
         self.header, self.wanted, self.short_rows = header, wanted, short_rows
-        self.width = max((at + 1 for at, name in enumerate(header.names) if name), default=0)
+        self.width = header.width
         self.rows: list[list[str] | None] = []
         self.lines: list[int] = []
         self.faults: dict[int, tuple[str, str]] = {}

@@ -1,7 +1,7 @@
 """Turn JSON records into columns of text."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -20,12 +20,14 @@ from seqrec_model.errors import SeqrecError
 DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
 
 
-def json_blocks(pieces: Iterator[str], address: str, wanted: frozenset[str]) -> Iterator[Block]:
+def json_blocks(
+    pieces: Iterator[str], address: str, wanted: frozenset[str], seen: Sequence[str] = ()
+) -> Iterator[Block]:
     """Give the `wanted` keys as columns, nested ones as `outer.inner`, and name the others.
 
     A record leaves out what it lacks, so a key that was once seen stays a column.
     """
-    names: dict[str, str] = {}
+    names = {fold(name): name for name in seen}
     for records in json_records(pieces, address, DECODER, MAX_ROW_CHARS):
         if not records:
             continue

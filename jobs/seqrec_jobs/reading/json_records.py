@@ -34,7 +34,7 @@ def json_records(
     """Give the records a block at a time. `limit` is the most characters that one may have."""
     first = next(pieces, "")
     pieces = chain([first], pieces)
-    if OPENS_DOCUMENT.match(first) or _end_to_end(first, decoder):
+    if is_document(first, decoder):
         yield from _document(pieces, address, decoder, limit)
         return
     for start, lines in line_blocks(pieces, address, limit):
@@ -42,8 +42,10 @@ def json_records(
         yield [(number, _line(line, decoder)) for number, line in numbered if line]
 
 
-def _end_to_end(text: str, decoder: json.JSONDecoder) -> bool:
-    """Does a second record follow the first on its line, as Firehose writes them?"""
+def is_document(text: str, decoder: json.JSONDecoder) -> bool:
+    """Do its records span lines or, as Firehose writes them, share one?"""
+    if OPENS_DOCUMENT.match(text):
+        return True
     try:
         end = decoder.raw_decode(text)[1]
     except (ValueError, RecursionError):

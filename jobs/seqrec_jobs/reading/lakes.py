@@ -12,12 +12,14 @@ from seqrec_jobs.storage import files
 from seqrec_model.errors import SeqrecError
 
 METADATA = re.compile(r"v?(\d+)\b.*\.metadata\.json")
+UNKNOWN_SIZE = 2**27
 
 
 class Part(NamedTuple):
     """A file of a table's current snapshot."""
 
     address: str
+    size: int
     revision: str
     """Changes whenever its rows may have."""
     rows: Callable[[], pa.RecordBatchReader]
@@ -48,15 +50,20 @@ def _delta(folder: str) -> Iterator[Part]:
     from deltalake.exceptions import DeltaProtocolError
 
     table = DeltaTable(folder)
+    added = pa.table(table.get_add_actions()).select(["path", "size_bytes"]).to_pydict()
+    sizes = {path.rpartition("/")[2]: size for path, size in zip(*added.values(), strict=True)}
     try:
         dataset = table.to_pyarrow_dataset()
     except DeltaProtocolError:  # with deletion vectors or renamed columns, it is read as a whole
         revision = f"{table.metadata().id} {table.version()}"
-        yield Part(folder, revision, partial(_whole_delta, folder, table.version()))
+        yield Part(
+            folder, sum(sizes.values()), revision, partial(_whole_delta, folder, table.version())
+        )
         return
     for fragment in dataset.get_fragments():
         rows = partial(_fragment_rows, fragment, dataset.schema)
-        yield Part(f"{folder}/{fragment.path}", str(dataset.schema), rows)
+        size = sizes.get(fragment.path.rpartition("/")[2], UNKNOWN_SIZE)
+        yield Part(f"{folder}/{fragment.path}", size, str(dataset.schema), rows)
 
 
 def _fragment_rows(fragment: Any, schema: pa.Schema) -> pa.RecordBatchReader:
@@ -89,7 +96,7 @@ def _iceberg(metadata: str) -> Iterator[Part]:
         deletes = sorted(file.file_path for file in task.delete_files)
         address = re.sub(r"^file:(//)?", "", task.file.file_path)
         rows = partial(_iceberg_rows, table.metadata, task)
-        yield Part(address, f"{table.schema()} {deletes}", rows)
+        yield Part(address, task.file.file_size_in_bytes, f"{table.schema()} {deletes}", rows)
 
 
 def _iceberg_rows(metadata: Any, task: Any) -> pa.RecordBatchReader:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from shlex import quote
@@ -52,6 +52,10 @@ class Meaning:
     unused: tuple[str, ...]
 
     @property
+    def needs_lengths(self) -> bool:
+        return _only_shares(self.fields.keys())
+
+    @property
     def has_feedback(self) -> bool:
         timed = {"played_at", "ended_at"} <= self.fields.keys()
         return timed or not self.fields.keys().isdisjoint((*DURATIONS, *FLAGS, "event"))
@@ -61,6 +65,14 @@ def wanted_names(settings: InputSettings) -> frozenset[str]:
     """Every name that a layout or the settings give a meaning."""
     known = (name for layout in LAYOUTS for names in layout.columns.values() for name in names)
     return frozenset(map(fold, [*known, *settings.columns.values()])) - {""}
+
+
+def time_names(settings: InputSettings) -> list[str]:
+    """The names that a play's start or end may have, the likeliest first."""
+    times, given = ("played_at", "ended_at"), own_names(settings)
+    layouts = [layout.columns for layout in LAYOUTS if layout.format == settings.format]
+    usual = (name for time in times for columns in layouts for name in columns.get(time, ()))
+    return [fold(name) for name in (*(given.get(time, "") for time in times), *usual) if name]
 
 
 def own_names(settings: InputSettings) -> dict[str, str]:
@@ -120,7 +132,9 @@ def understand(file: SourceFile, own: Sequence[Column], settings: InputSettings)
     event = _event_named_by(address, stem) if layout.format == "plays" else None
     if event and fields.keys().isdisjoint((*DURATIONS, *FLAGS, "event")):
         fields["event"] = Column("the file's name", literal(event))
-    problem = _problem(fields, [c for c in columns if c.name and c not in fields.values()], given)
+    problem = _problem(
+        fields, [c for c in columns if c.name and c not in fields.values()], settings
+    )
     if problem:
         lack, advice = problem
         if any(A_TIME.match(column.name) for column in own):
@@ -167,13 +181,16 @@ def _refuse_unless_companion(
 
 
 def _problem(
-    fields: dict[str, Column], unused: list[Column], given: dict[str, str]
+    fields: dict[str, Column], unused: list[Column], settings: InputSettings
 ) -> tuple[str, str] | None:
-    has = fields.keys()
+    has, given = fields.keys(), own_names(settings)
     events_only = "event" in has and has.isdisjoint(DURATIONS)
     for ours, name in given.items():
         # A file of likes has none of the columns that describe a play.
-        if name and ours not in has and not (events_only and ours in OF_PLAYS):
+        elsewhere = (events_only and ours in OF_PLAYS) or (
+            ours in LENGTHS and settings.tracks and _only_shares(has)
+        )
+        if name and ours not in has and not elsewhere:
             return f"has no column {name!r}", f"Correct the setting input.columns.{ours}."
     guesses = {ours: _guess(ours, unused) for ours in LOOKS_LIKE}
     lacking = {
@@ -193,13 +210,17 @@ def _problem(
             "says when plays ended but not how long they lasted",
             "Name input.columns.ms_played or seconds_played, or give the end as played_at.",
         )
-    only_shares = has & set(DURATIONS) and has.isdisjoint(("ms_played", "seconds_played"))
-    if only_shares and has.isdisjoint(LENGTHS):
+    if _only_shares(has) and not settings.tracks:
         return (
             "says what share of a track was played but not how long the track is",
-            "Name input.columns.track_ms or input.columns.track_seconds.",
+            "Name input.columns.track_ms or input.columns.track_seconds, or give --tracks.",
         )
     return None
+
+
+def _only_shares(fields: Set[str]) -> bool:
+    timed = "ms_played", "seconds_played", *LENGTHS
+    return not fields.isdisjoint(DURATIONS) and fields.isdisjoint(timed)
 
 
 def _guess(ours: str, unused: list[Column]) -> str:

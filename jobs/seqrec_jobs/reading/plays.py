@@ -1,8 +1,9 @@
 """Read one file of listening logs, accounting for every row."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache, partial
 from typing import Any
 
 import duckdb
@@ -22,9 +23,11 @@ from seqrec_jobs.reading.mapping import (
     use_format,
     wanted_names,
 )
-from seqrec_jobs.reading.query import FUTURE, plays_query
+from seqrec_jobs.reading.query import FUTURE, LISTED_LENGTH, plays_query
 from seqrec_jobs.reading.sources import SourceFile
+from seqrec_jobs.reading.spans import lines_before
 from seqrec_jobs.reading.tables import connect, read_tables
+from seqrec_jobs.reading.tracks import length_lookup
 from seqrec_jobs.storage.schemas import EVENTS, PLAYS, REJECTED, TIME
 from seqrec_model.errors import SeqrecError
 
@@ -47,6 +50,8 @@ class Chunk:
     unused_columns: tuple[str, ...]
     columns: dict[str, str]
     """Where each of our fields was found."""
+    needs_lengths: bool = False
+    """Its durations are shares of the lengths in the tracks file."""
 
 
 def read_plays(file: SourceFile, settings: InputSettings, *, now: datetime) -> Iterator[Chunk]:
@@ -57,8 +62,9 @@ def read_plays(file: SourceFile, settings: InputSettings, *, now: datetime) -> I
     if service == "spotify":
         raise SeqrecError(f"{file.address} is part of a Spotify download. {use_format(service)}")
     backwards: bool | None = settings.newest_first or None
+    before = cache(partial(lines_before, file))
     for rows, meaning in _gather(_judge(file, settings, now)):
-        chunk = _split(file.address, rows, meaning)
+        chunk = _split(file.address, rows, meaning, before)
         if backwards is None and meaning.layout.may_be_newest_first:
             backwards = order.runs_backwards(chunk.plays)
         if backwards or (backwards is None and meaning.layout.format == "lastfm"):
@@ -96,15 +102,22 @@ def _judge(
     file: SourceFile, settings: InputSettings, now: datetime
 ) -> Iterator[tuple[pa.RecordBatch, Meaning]]:
     address, wanted = file.address, wanted_names(settings) | names_in(settings.where)
-    names = tuple(name.strip() for name in settings.header.split(",")) if settings.header else ()
     with connect(address) as connection:
         _check_clock(connection, settings)
+        add_lengths = cache(partial(_add_lengths, connection, settings))
         for table in read_tables(
-            connection, file, wanted, encoding=settings.encoding, headerless=HEADERLESS, names=names
+            connection,
+            file,
+            wanted,
+            encoding=settings.encoding,
+            headerless=HEADERLESS,
+            names=settings.header,
         ):
             meaning = understand(file, table.columns, settings)
             if meaning is None:
                 return
+            if meaning.needs_lengths:
+                add_lengths()
             source = (
                 keeping(connection, table, settings.where, partitions(address, table.columns))
                 if settings.where
@@ -113,6 +126,13 @@ def _judge(
             query = plays_query(source, meaning, settings, now)
             for batch in connection.sql(query).to_arrow_reader(CHUNK_ROWS):
                 yield batch, meaning
+
+
+def _add_lengths(connection: Any, settings: InputSettings) -> None:
+    lookup = length_lookup(settings)
+    connection.create_function(
+        LISTED_LENGTH, lookup, ["VARCHAR"], "DOUBLE", type="arrow", null_handling="special"
+    )
 
 
 def _check_clock(connection: duckdb.DuckDBPyConnection, settings: InputSettings) -> None:
@@ -147,8 +167,9 @@ def _gather(
         yield pa.Table.from_batches(held), meaning
 
 
-def _split(address: str, rows: pa.Table, meaning: Meaning) -> Chunk:
+def _split(address: str, rows: pa.Table, meaning: Meaning, before: Callable[[], int]) -> Chunk:
     bad = rows.filter(pc.is_valid(rows["rejected"]))
+    lines = pc.add(bad["line"], before() if len(bad) else 0)
     reasons = pc.value_counts(rows["ignored"].drop_null()).to_pylist()
     if len(bad) or reasons:
         rows = rows.filter(pc.and_(pc.is_null(rows["rejected"]), pc.is_null(rows["ignored"])))
@@ -164,11 +185,12 @@ def _split(address: str, rows: pa.Table, meaning: Meaning) -> Chunk:
             schema=EVENTS,
         ),
         rejected=pa.table(
-            [pa.repeat(address, len(bad)), bad["line"], bad["rejected"], bad["content"]],
+            [pa.repeat(address, len(bad)), lines, bad["rejected"], bad["content"]],
             schema=REJECTED,
         ),
         ignored={reason["values"]: reason["counts"] for reason in reasons},
         has_feedback=meaning.has_feedback,
         unused_columns=meaning.unused,
         columns={ours: column.name for ours, column in meaning.fields.items()},
+        needs_lengths=meaning.needs_lengths,
     )

@@ -12,6 +12,8 @@ from seqrec_jobs.reading.text import UNDECODED
 from seqrec_jobs.reading.values import Column, literal, matches
 
 FUTURE = "time in the future"
+LISTED_LENGTH = "listed_length"
+"""The SQL function that looks a track's length up in the tracks file."""
 EARLIEST_MS = int(datetime(1990, 1, 1, tzinfo=UTC).timestamp() * 1000)
 TIMES = ("played_at", "ended_at")
 NUMBERS = (*DURATIONS, *LENGTHS)
@@ -54,7 +56,7 @@ def plays_query(source: str, meaning: Meaning, settings: InputSettings, now: dat
         SELECT line, fault, content, {_select({f"given_{n}": c.sql for n, c in cells.items()})}
         FROM ({source})
     ), typed AS (SELECT *, {_select(_typed(given, meaning, settings))} FROM cells
-    ), timed AS (SELECT *, {_duration(given)} AS duration FROM typed
+    ), timed AS (SELECT *, {_duration(given, meaning)} AS duration FROM typed
     ), started AS (SELECT *, coalesce({started}, {_start(given)}) AS start FROM timed
     ), judged AS (SELECT *, {_first(ignore)} AS ignored, {_first(reject)} AS reason FROM started)
     SELECT
@@ -120,8 +122,10 @@ def _event(settings: InputSettings) -> str:
             'unknown') END"""
 
 
-def _duration(given: dict[str, Column]) -> str:
+def _duration(given: dict[str, Column], meaning: Meaning) -> str:
     length = "coalesce(track_ms, track_seconds * 1000)"
+    if meaning.needs_lengths:
+        length = f"{LISTED_LENGTH}(track_id)"
     ways = {
         "ms_played": "ms_played",
         "seconds_played": "seconds_played * 1000",

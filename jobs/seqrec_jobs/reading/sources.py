@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from seqrec_jobs.reading import lakes
+from seqrec_jobs.reading.delimited import Header
 from seqrec_jobs.reading.layouts import PARTITION
 from seqrec_jobs.reading.listeners import doubts
 from seqrec_jobs.storage import files
@@ -40,6 +41,15 @@ PACKED = re.compile(r".*\.(zip|7z|rar|tgz|tar(\.\w+)?|xlsx?|ods)", re.IGNORECASE
 UNPACK = "Unpack an archive first, and save a spreadsheet as CSV."
 
 
+class Span(NamedTuple):
+    """Rows of a Parquet file, or bytes of a text file from the start of a row."""
+
+    start: int
+    stop: int
+    header: Header | None = None
+    """Of a text file. That of JSON Lines has the keys, and no separator."""
+
+
 @dataclass(frozen=True)
 class SourceFile:
     address: str
@@ -50,7 +60,9 @@ class SourceFile:
     doubt: str = ""
     """Why its folder cannot stand for a listener."""
     rows: Callable[[], Any] | None = field(default=None, compare=False)
-    """Reads a file of a Delta or Iceberg table."""
+    """Reads a part of a table."""
+    span: Span | None = None
+    """All that is to be read of it."""
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -102,11 +114,7 @@ def _at_snapshots(found: list[SourceFile], marked: set[str], whole: str) -> list
         if folder.rstrip("/").endswith(":") or partition or not folder:
             continue
         if (parts := lakes.snapshot(folder)) is not None:
-            inside = {
-                file.address: file.modified_ns
-                for file in found
-                if file.address.startswith(f"{folder}/")
-            }
+            inside = {f.address: f.modified_ns for f in found if f.address.startswith(f"{folder}/")}
             if not (whole and f"{folder}/".startswith(f"{whole}/")):
                 if any(part.address == folder for part in parts):
                     raise SeqrecError(f"This table can only be read whole: give {folder} as it is.")
@@ -119,7 +127,8 @@ def _at_snapshots(found: list[SourceFile], marked: set[str], whole: str) -> list
 
 def _of_table(parts: list[lakes.Part], times: dict[str, int]) -> list[SourceFile]:
     return [
-        SourceFile(p.address, 0, times.get(p.address, 0), p.revision, rows=p.rows) for p in parts
+        SourceFile(p.address, p.size, times.get(p.address, 0), p.revision, rows=p.rows)
+        for p in parts
     ]
 
 

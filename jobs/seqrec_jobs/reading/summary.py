@@ -1,7 +1,7 @@
 """Count what the reader makes of an input, keeping nothing."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from tempfile import TemporaryDirectory
@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from seqrec_jobs.config.input import InputSettings
 from seqrec_jobs.reading.plays import EXAMPLES, Chunk, read_plays
-from seqrec_jobs.reading.sources import find_files
+from seqrec_jobs.reading.sources import SourceFile
 from seqrec_jobs.reading.tables import connect
 from seqrec_jobs.storage.schemas import PLAYS, SAME_PLAY, TIME
 
@@ -54,24 +54,28 @@ class Summary:
         self.unused_columns = list(dict.fromkeys([*self.unused_columns, *chunk.unused_columns]))
 
 
-def summarize(settings: InputSettings, *, limit: int, now: datetime) -> Summary:
-    """Read all of `settings.path`. The sample is the first `limit` plays by listener and time."""
+def summarize(
+    sources: Iterable[SourceFile], settings: InputSettings, *, limit: int, now: datetime
+) -> Summary:
+    """Read all of them. The sample is the first `limit` plays by listener and time."""
     summary = Summary()
     # Finding duplicates takes all the plays at once, so they wait on disk.
     with TemporaryDirectory(prefix="seqrec-") as folder:
         spool = f"{folder}/plays.parquet"
         with pq.ParquetWriter(spool, PLAYS, compression="lz4", use_dictionary=False) as writer:
-            for chunk in _chunks(settings, summary, now):
+            for chunk in _chunks(sources, settings, summary, now):
                 summary.add(chunk)
                 writer.write_table(chunk.plays)
-        with connect(settings.path, temp_directory=folder, memory_limit="400MB") as connection:
+        with connect(settings.logs, temp_directory=folder, memory_limit="400MB") as connection:
             connection.read_parquet(spool, file_row_number=True).create_view("plays")
-            _count(connection, summary, limit)
+            _count(connection, summary, limit, by_end=settings.format == "spotify")
     return summary
 
 
-def _chunks(settings: InputSettings, summary: Summary, now: datetime) -> Iterator[Chunk]:
-    for file in find_files(settings.path):
+def _chunks(
+    sources: Iterable[SourceFile], settings: InputSettings, summary: Summary, now: datetime
+) -> Iterator[Chunk]:
+    for file in sources:
         before = summary.rows
         yield from read_plays(file, settings, now=now)
         summary.files += 1
@@ -79,11 +83,19 @@ def _chunks(settings: InputSettings, summary: Summary, now: datetime) -> Iterato
             summary.files_without_rows.append(file.address)
 
 
-def _count(connection: Any, summary: Summary, limit: int) -> None:
+def _count(connection: Any, summary: Summary, limit: int, *, by_end: bool) -> None:
     same = ", ".join(SAME_PLAY)
     connection.execute(
         f"CREATE TABLE kept AS SELECT {same}, min(file_row_number) AS place FROM plays GROUP BY ALL"
     )
+    if by_end:  # as `sessionize` drops them
+        end = "(epoch_ms({0}.played_at) + {0}.ms_played)"
+        connection.execute(
+            f"""DELETE FROM kept USING kept AS exact WHERE {end.format("exact")} % 60000 > 0
+            AND {end.format("kept")} = {end.format("exact")} // 60000 * 60000
+            AND kept.user_id = exact.user_id AND kept.track_id = exact.track_id
+            AND kept.ms_played = exact.ms_played"""
+        )
     summary.plays, summary.listeners, summary.tracks, first, last, summary.mean_ms_played = (
         connection.execute(
             """SELECT count(*), count(DISTINCT user_id), count(DISTINCT track_id),

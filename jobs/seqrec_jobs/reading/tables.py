@@ -3,7 +3,8 @@
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from glob import escape
 from itertools import chain
 from pathlib import Path
@@ -17,10 +18,10 @@ import pyarrow.parquet as pq
 from seqrec_jobs.config.names import fold
 from seqrec_jobs.reading import text
 from seqrec_jobs.reading.block import NESTED, Block
-from seqrec_jobs.reading.delimited import Header, delimited_blocks
+from seqrec_jobs.reading.delimited import Header, delimited_blocks, header_in
 from seqrec_jobs.reading.json_columns import json_blocks
 from seqrec_jobs.reading.json_records import OPENS_JSON
-from seqrec_jobs.reading.sources import UNPACK, SourceFile
+from seqrec_jobs.reading.sources import UNPACK, SourceFile, Span
 from seqrec_jobs.reading.values import Column, literal
 from seqrec_jobs.storage import files
 from seqrec_model.errors import SeqrecError
@@ -76,14 +77,26 @@ def read_tables(
     encoding: str,
     headerless: Mapping[str, Header],
     short_rows: bool = False,
-    names: tuple[str, ...] = (),
+    names: str = "",
 ) -> Iterator[Relation]:
     """Give the file's rows in order. Each table is valid until the next is asked for.
 
     Only columns whose key is `wanted` have values; the others are only named. `names` stand in
     for the header of a text file.
     """
-    address = file.address
+    address, span = file.address, file.span
+    find_header = partial(header_in, wanted=wanted, headerless=headerless, names=names)
+    if span and span.header:
+        with text.open_bytes(address, span[:2]) as stream:
+            pieces = text.blocks(text.decode(stream, encoding or "utf-8-sig"))
+            header = replace(span.header, line=0) if span.start else span.header
+            blocks = (
+                delimited_blocks(pieces, address, wanted, lambda _: header, short_rows=short_rows)
+                if header.separator
+                else json_blocks(pieces, address, wanted, header.names)
+            )
+            yield from (_register(connection, block) for block in blocks)
+        return
     if file.rows:
         with _spooled(file.rows()) as path:
             yield _parquet(connection, path, wanted)
@@ -91,7 +104,8 @@ def read_tables(
     with text.open_bytes(address) as stream, ExitStack() as stack:
         head = stream.peek(512)
         if head.startswith(b"PAR1"):
-            yield _parquet(connection, stack.enter_context(_on_disk(address, stream)), wanted)
+            path = stack.enter_context(_on_disk(address, stream, span))
+            yield _parquet(connection, path, wanted, span)
             return
         for magic, advice in FOREIGN.items():
             if head.startswith(magic) or (head[257:262] == b"ustar" and advice == UNPACK):
@@ -107,15 +121,13 @@ def read_tables(
         if OPENS_JSON.match(first):
             blocks = json_blocks(pieces, address, wanted)
         else:
-            blocks = delimited_blocks(
-                pieces, address, wanted, headerless, short_rows=short_rows, names=names
-            )
+            blocks = delimited_blocks(pieces, address, wanted, find_header, short_rows=short_rows)
         for block in blocks:
             yield _register(connection, block)
 
 
 @contextmanager
-def _on_disk(address: str, stream: Any) -> Iterator[str]:
+def _on_disk(address: str, stream: Any, span: Span | None) -> Iterator[str]:
     """Give a local path with the stream's content: the file itself, where it is one."""
     path = files.locate(address)[1]
     if not files.is_remote(address):
@@ -124,9 +136,33 @@ def _on_disk(address: str, stream: Any) -> Iterator[str]:
                 yield path
                 return
     with NamedTemporaryFile(prefix="seqrec-", suffix=".parquet") as copy:
-        shutil.copyfileobj(stream, copy, 1 << 22)
+        if span:
+            _copy_row_groups(address, span, copy)
+        else:
+            shutil.copyfileobj(stream, copy, 1 << 22)
         copy.flush()
         yield copy.name
+
+
+def _copy_row_groups(address: str, span: Span, copy: Any) -> None:
+    """Copy a span's row groups and the footer to their own places, with holes between."""
+    system, path = files.locate(address)
+    with system.open_input_file(path) as raw:
+        footer, first = pq.read_metadata(raw), 0
+        ranges = [(0, 4), (raw.size() - footer.serialized_size - 8, footer.serialized_size + 8)]
+        for group in map(footer.row_group, range(footer.num_row_groups)):
+            if span.start < first + group.num_rows and first < span.stop:
+                ranges += [
+                    (
+                        each.dictionary_page_offset or each.data_page_offset,
+                        each.total_compressed_size,
+                    )
+                    for each in map(group.column, range(group.num_columns))
+                ]
+            first += group.num_rows
+        for start, size in ranges:
+            copy.seek(start)
+            shutil.copyfileobj(raw.get_stream(start, size), copy, 1 << 22)
 
 
 @contextmanager
@@ -138,7 +174,12 @@ def _spooled(rows: pa.RecordBatchReader) -> Iterator[str]:
         yield copy.name
 
 
-def _parquet(connection: duckdb.DuckDBPyConnection, path: str, wanted: frozenset[str]) -> Relation:
+def _parquet(
+    connection: duckdb.DuckDBPyConnection,
+    path: str,
+    wanted: frozenset[str],
+    span: Span | None = None,
+) -> Relation:
     scan = f"read_parquet({literal(escape(path))}, hive_partitioning = false)"
     relation = connection.sql(f"FROM {scan}")
     aliases = [f"c{at}" for at in range(len(relation.columns))]
@@ -153,10 +194,11 @@ def _parquet(connection: duckdb.DuckDBPyConnection, path: str, wanted: frozenset
             columns.append(Column(field.name, f"{sql}::TIMESTAMPTZ", "timestamptz"))
         else:
             columns += _fields(field.name, sql, kind, wanted)
+    within = f"WHERE file_row_number BETWEEN {span.start} AND {span.stop - 1}" if span else ""
     return Relation(
         columns,
-        f"SELECT *, row_number() OVER () AS line, NULL::VARCHAR AS fault, NULL::VARCHAR AS content "
-        f"FROM {scan} AS file({', '.join(aliases)})",
+        f"SELECT *, file_row_number + 1 AS line, NULL::VARCHAR AS fault, NULL::VARCHAR AS content "
+        f"FROM {scan} AS file({', '.join(aliases)}) {within}",
     )
 
 

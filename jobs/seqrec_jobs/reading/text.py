@@ -20,14 +20,15 @@ codecs.register_error("seqrec.mark", lambda error: (UNDECODED, error.end))
 
 
 @contextmanager
-def open_bytes(address: str) -> Iterator[io.BufferedReader]:
-    """Open a file's content, decompressed. Any failure to read it names the file."""
+def open_bytes(address: str, span: tuple[int, int] | None = None) -> Iterator[io.BufferedReader]:
+    """Open a file's content, decompressed, or a span of its bytes. A failure names the file."""
     system, path = files.locate(address)
     try:
         with system.open_input_file(path) as raw:
             compression = COMPRESSIONS.get(raw.read(3))
             raw.seek(0)
-            yield io.BufferedReader(pa.input_stream(raw, compression=compression), 1 << 16)
+            part = raw.get_stream(span[0], span[1] - span[0]) if span else raw
+            yield io.BufferedReader(pa.input_stream(part, compression=compression), 1 << 16)
     except OSError as error:
         kind = TransientError if "NETWORK" in str(error) else SeqrecError
         raise kind(f"Cannot read {address}: {error}") from None

@@ -1,5 +1,7 @@
 """Read the tracks file."""
 
+from collections.abc import Callable
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -24,7 +26,12 @@ NAMES = {name: (name,) for name in TRACKS.names} | {
     "album_id": ("album_id",),
     "track_number": ("track_number", "track_no"),
     "available": ("available", "is_available"),
+    "track_ms": ("track_ms", "duration_ms", "length_ms"),
+    "track_seconds": ("track_seconds", "duration_seconds", "length_seconds"),
 }
+LENGTHS = pa.schema([TRACKS.field("track_id"), ("track_ms", pa.float64())])
+_LENGTHS: dict[str, dict[str, float]] = {}
+"""Those last read, as a task reads many files of logs."""
 
 
 def read_tracks(path: str, settings: InputSettings, *, may_be_empty: bool = False) -> pa.Table:
@@ -33,6 +40,40 @@ def read_tracks(path: str, settings: InputSettings, *, may_be_empty: bool = Fals
     It is unavailable if any of its rows says so. The logs' names for track_id, title and artist
     are understood here too.
     """
+    tracks = _rows(path, settings, TRACKS)
+    if not (len(tracks) or may_be_empty):
+        raise SeqrecError(f"{path} holds no tracks. Export it again, or leave out --tracks.")
+    if len(tracks["track_id"].unique()) == len(tracks):
+        return tracks
+    firsts = [(name, "min" if name == "available" else "first") for name in TRACKS.names[1:]]
+    merged = tracks.group_by("track_id", use_threads=False).aggregate(firsts)
+    return merged.rename_columns(TRACKS.names).take(
+        pc.index_in(tracks["track_id"].unique(), merged["track_id"])
+    )
+
+
+def tracks_identity(settings: InputSettings) -> list[tuple[object, ...]]:
+    """Return what changes whenever the tracks file does."""
+    return [file.identity for file in find_files(settings.tracks)] if settings.tracks else []
+
+
+def length_lookup(settings: InputSettings) -> Callable[[pa.Array], pa.Array]:
+    """Return a function from ids to lengths in milliseconds, null where the file has none."""
+    if _LENGTHS.keys() != {key := repr((tracks_identity(settings), settings))}:
+        rows = _rows(settings.tracks, settings, LENGTHS).drop_null()
+        if not len(rows):
+            raise SeqrecError(
+                "The logs say what share of a track was played, but neither they nor "
+                f"{settings.tracks} say how long it is. Name input.columns.track_ms or "
+                "input.columns.track_seconds."
+            )
+        _LENGTHS.clear()
+        _LENGTHS[key] = dict(zip(*rows[::-1].to_pydict().values(), strict=True))
+    lengths = _LENGTHS[key]
+    return lambda ids: pa.array(map(lengths.get, ids.to_pylist()), pa.float64())
+
+
+def _rows(path: str, settings: InputSettings, schema: pa.Schema) -> pa.Table:
     given = own_names(settings)
     names = {ours: (given.get(ours, ""), *theirs) for ours, theirs in NAMES.items()}
     wanted = frozenset(fold(name) for theirs in names.values() for name in theirs) - {""}
@@ -50,17 +91,8 @@ def read_tracks(path: str, settings: InputSettings, *, may_be_empty: bool = Fals
                 query = _query(file.address, table, names)
                 for rows in connection.sql(query).to_arrow_reader(100_000):
                     _refuse_faults(file.address, rows)
-                    parts.append(rows.select(TRACKS.names).cast(TRACKS))
-    tracks = pa.Table.from_batches(parts, TRACKS)
-    if not (len(tracks) or may_be_empty):
-        raise SeqrecError(f"{path} holds no tracks. Export it again, or leave out --tracks.")
-    if len(tracks["track_id"].unique()) == len(tracks):
-        return tracks
-    firsts = [(name, "min" if name == "available" else "first") for name in TRACKS.names[1:]]
-    merged = tracks.group_by("track_id", use_threads=False).aggregate(firsts)
-    return merged.rename_columns(TRACKS.names).take(
-        pc.index_in(tracks["track_id"].unique(), merged["track_id"])
-    )
+                    parts.append(rows.select(schema.names).cast(schema))
+    return pa.Table.from_batches(parts, schema)
 
 
 def _query(address: str, table: Relation, names: dict[str, tuple[str, ...]]) -> str:
@@ -79,13 +111,15 @@ def _query(address: str, table: Relation, names: dict[str, tuple[str, ...]]) -> 
     number = r"try_cast(regexp_extract(track_number, '^(\d+)(\.0+| ?/ ?\d+)?$', 1) AS INTEGER)"
     flag = Column("available", "available")
     available = as_flag(flag)
-    everything = f"concat_ws(', ', {', '.join(names)})"
+    labels = ", ".join(name for name in names if name not in ("track_ms", "track_seconds"))
+    everything = f"concat_ws(', ', {labels})"
     return f"""
     SELECT left({track_id}, {MAX_ID_CHARS}) AS track_id, left(title, {MAX_ID_CHARS}) AS title,
         left(coalesce(artist, artist_id), {MAX_ID_CHARS}) AS artist,
         left(COLUMNS('^genre_'), {MAX_ID_CHARS}) AS '\\0', line,
         left(coalesce(album_id, album), {MAX_ID_CHARS}) AS album, {number} AS track_number,
         {available} AS available,
+        coalesce(try(track_ms::DOUBLE), try(track_seconds::DOUBLE) * 1000) AS track_ms,
         CASE WHEN fault IS NOT NULL THEN fault
             WHEN contains({everything}, '{UNDECODED}')
                 THEN 'text in another encoding (set input.tracks_encoding, such as cp1252)'

@@ -140,7 +140,7 @@ def _fill(registry: Registry, run: Run, facts: EvaluateFacts, run_id: str) -> No
         for epoch, curve in enumerate(curves, start=1):
             log_metrics(registry, run_id, flatten({name: curve}), epoch)
 
-    where = json.dumps({"uri": redact_url(run.settings.input.path)})
+    where = json.dumps({"uri": redact_url(run.settings.input.logs)})
     plays = Dataset(
         "plays", dataset.cache_key, "local", where, profile=dataset.funnel.model_dump_json()
     )

@@ -12,6 +12,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
+from pathlib import Path
 from typing import Any, TypeVar
 
 from seqrec_jobs.config.schedule import LOCAL_SPARK
@@ -23,6 +25,7 @@ Piece = TypeVar("Piece")
 Outcome = TypeVar("Outcome")
 
 TASKS_PER_CORE = 4
+PLAYS_PER_TASK = 2_500_000
 
 
 class Cluster:
@@ -32,13 +35,20 @@ class Cluster:
         self.settings = settings.spark
 
     def map(
-        self, label: str, work: Callable[[Item], Outcome], items: Sequence[Item]
+        self,
+        label: str,
+        work: Callable[[Item], Outcome],
+        items: Sequence[Item],
+        plays: Sequence[int] = (),
     ) -> list[Outcome]:
+        """Each item is a task, unless `plays` shows some to be small enough to share one."""
         if not items:
             return []
-        with self._job(label) as spark:
-            slices = min(len(items), TASKS_PER_CORE * spark.defaultParallelism)
-            return _unwrap(spark.parallelize(items, slices).map(partial(_guard, work)).collect())
+        with self.job(label) as spark:
+            sizes = plays or [PLAYS_PER_TASK] * len(items)
+            tasks = [items[own] for own in shared_out(sizes, spark.defaultParallelism)]
+            each = spark.parallelize(tasks, len(tasks)).flatMap(iter)
+            return _unwrap(each.map(partial(_guard, work)).collect())
 
     def shuffle(
         self,
@@ -64,13 +74,14 @@ class Cluster:
             del ordered  # so that `receive` can free the pieces
             return [_guard(lambda given: receive(part, _unwrap(given)), pieces)]
 
-        with self._job(label) as spark:
+        with self.job(label) as spark:
             pieces = spark.parallelize(list(enumerate(items)), len(items)).flatMap(sent)
             moved = pieces.partitionBy(parts, int)
             return _unwrap(moved.mapPartitionsWithIndex(received).collect())
 
     @contextmanager
-    def _job(self, label: str) -> Iterator[Any]:
+    def job(self, label: str) -> Iterator[Any]:
+        """Give the SparkContext, and name what runs meanwhile."""
         from py4j.protocol import Py4JJavaError
 
         spark = self._context()
@@ -104,6 +115,25 @@ class Cluster:
         conf.setAppName("seqrec").set("spark.log.level", "ERROR")
         conf.set("spark.driver.maxResultSize", "0")  # ten million tracks pass its default of 1 GiB
         return SparkContext.getOrCreate(conf)
+
+
+def shared_out(plays: Sequence[int], cores: int) -> list[slice]:
+    """Cut items into tasks. Their number follows the work, so that dynamic allocation can grow."""
+    most = min(PLAYS_PER_TASK, sum(plays) / (TASKS_PER_CORE * cores))
+    starts, held = [0], 0
+    for at, count in enumerate(plays):
+        if held and held + count / 2 > most:
+            starts.append(at)
+            held = 0
+        held += count
+    return [slice(*ends) for ends in pairwise([*starts, len(plays)])]
+
+
+def executor_folder() -> Path:
+    """Return a folder that an executor's tasks share, and that Spark removes with it."""
+    from pyspark import SparkFiles
+
+    return Path(SparkFiles.getRootDirectory())
 
 
 def stop_spark() -> None:

@@ -17,11 +17,10 @@ import pyarrow.compute as pc
 
 from seqrec_jobs.gate.changes import changes_since
 from seqrec_jobs.gate.data_check import check_data
-from seqrec_jobs.reading.sources import find_files
-from seqrec_jobs.reading.tracks import read_tracks
+from seqrec_jobs.reading.tracks import read_tracks, tracks_identity
 from seqrec_jobs.registry.champion import reconcile
 from seqrec_jobs.registry.client import Registry
-from seqrec_jobs.spark.cluster import Cluster
+from seqrec_jobs.spark.cluster import PLAYS_PER_TASK, Cluster
 from seqrec_jobs.stages.plan import plan
 from seqrec_jobs.storage import files, schemas
 from seqrec_jobs.storage.columns import read_columns
@@ -36,7 +35,7 @@ from seqrec_jobs.storage.facts import (
     Split,
 )
 from seqrec_jobs.storage.forgotten import Forgotten
-from seqrec_jobs.storage.pieces import DAY_FILE, inputs_by_day
+from seqrec_jobs.storage.pieces import day_files, inputs_by_day
 from seqrec_jobs.storage.records import (
     DatasetRecord,
     IngestRecord,
@@ -45,14 +44,13 @@ from seqrec_jobs.storage.records import (
 from seqrec_jobs.storage.runs import Run
 from seqrec_jobs.storage.tables import Table, cache_key
 from seqrec_jobs.transforms import catalogue, encode
-from seqrec_jobs.transforms.window import Window
+from seqrec_jobs.transforms.window import Window, deal_events
 from seqrec_model.data.vocabulary import Vocabulary
 from seqrec_model.errors import SeqrecError
 
 log = logging.getLogger("seqrec")
 LAYOUT = 3
 """Raised when the same input gives another table, so that no earlier one is reused."""
-PLAYS_PER_TASK = 2_500_000
 
 
 def dataset(run: Run) -> DatasetRecord:
@@ -68,7 +66,7 @@ def dataset(run: Run) -> DatasetRecord:
     sources = [store.get(FileFacts, key) for key in run.record(IngestRecord).cache_keys]
     events = inputs_by_day(sources, events=True)
     events = {d: given for d, given in events.items() if d < run.days.stop and d not in left_out}
-    event_days = {day: cache_key(given.digests) for day, given in events.items()}
+    event_days = {day: given.digest for day, given in events.items()}
     chosen = plan(run, registry, days, event_days, changes)
     forgotten = Forgotten.of(run.config).fingerprint
     log.info("%s: %s", "Warm start" if chosen.parent else "Full build", chosen.reason)
@@ -83,7 +81,7 @@ def dataset(run: Run) -> DatasetRecord:
         (settings.blend.neighbours, settings.blend.profile_plays),
         settings.input.tracks
         and (
-            [file.identity for file in find_files(settings.input.tracks)],
+            tracks_identity(settings.input),
             settings.input.columns,
             settings.input.tracks_encoding,
         ),
@@ -96,8 +94,8 @@ def dataset(run: Run) -> DatasetRecord:
             settings,
             chosen.split,
             store.draft(DatasetFacts, key),
-            [day.file(DAY_FILE) for day in days.values()],
-            [piece for given in events.values() for piece in given.pieces],
+            [address for day in days.values() for address in day_files(day)],
+            list(events.values()),
             _id_files(sources, run.days),
             max(day.facts.newest for day in days.values()),
             max(2, -(-plays // PLAYS_PER_TASK)),
@@ -132,6 +130,7 @@ def _build(
     described = (
         read_tracks(settings.input.tracks, settings.input) if settings.input.tracks else None
     )
+    deal_events(cluster, window)
     tracks = catalogue.build_catalogue(cluster, window, described)
     fates = np.sum(
         [read_columns(window.scratch("funnel", p))["sessions"] for p in range(window.parts)], axis=0

@@ -15,12 +15,11 @@ from seqrec_jobs.registry.lineage import remove_paths
 from seqrec_jobs.stages.prune import remove, require_sole_owner, tables_of_versions, unneeded
 from seqrec_jobs.storage import files
 from seqrec_jobs.storage.batches import folders_in, places, rewrite
-from seqrec_jobs.storage.columns import read_columns
 from seqrec_jobs.storage.facts import DatasetFacts, DayFacts
 from seqrec_jobs.storage.forgotten import Forgotten
 from seqrec_jobs.storage.home import TASK_LOGS
 from seqrec_jobs.storage.leases import removing
-from seqrec_jobs.storage.pieces import DAY_FILE, DAY_GROUP_ROWS
+from seqrec_jobs.storage.pieces import DAY_GROUP_ROWS, read_day
 from seqrec_jobs.storage.played import beside, read_played, write_played
 from seqrec_jobs.storage.profiles import Profiles, with_profiles, write_profiles
 from seqrec_jobs.storage.records import PromoteRecord, PublishRecord
@@ -93,12 +92,13 @@ def _from_batch(batch: str, forgotten: Forgotten) -> bool:
 
 def _from_day(store: Store, day: Table[DayFacts], forgotten: Forgotten) -> set[int]:
     """Return the keys of those who were in it, as `_from_dataset` does."""
-    plays = read_columns(day.file(DAY_FILE))
+    plays = read_day(day)
     theirs = forgotten.among(plays["user"])
     if theirs.any():
         draft, rest = store.draft(DayFacts, day.cache_key), pa.table(plays).filter(~theirs)
-        files.write_parquet(draft.file(DAY_FILE), rest, row_group_size=DAY_GROUP_ROWS)
-        store.commit(draft, day.facts.model_copy(update={"plays": len(rest)}))
+        name = day.facts.files[0]
+        files.write_parquet(draft.file(name), rest, row_group_size=DAY_GROUP_ROWS)
+        store.commit(draft, day.facts.model_copy(update={"plays": len(rest), "files": [name]}))
     return set(np.unique(plays["user"][theirs]).tolist())
 
 

@@ -2,20 +2,16 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
-from functools import partial
+from datetime import date, datetime, timedelta
 
 from seqrec_jobs.config.loading import Config
 from seqrec_jobs.gate.calendar import listening_days
-from seqrec_jobs.reading.plays import FUTURE, check_rejected
-from seqrec_jobs.reading.sources import SourceFile, find_files
+from seqrec_jobs.reading.plays import check_rejected
+from seqrec_jobs.reading.sources import SourceFile
 from seqrec_jobs.spark.cluster import Cluster
 from seqrec_jobs.storage import files
 from seqrec_jobs.storage.days import day_of, time_of
 from seqrec_jobs.storage.facts import (
-    FileFacts,
     Stored,
 )
 from seqrec_jobs.storage.forgotten import Forgotten
@@ -24,36 +20,11 @@ from seqrec_jobs.storage.records import (
     IngestRecord,
 )
 from seqrec_jobs.storage.runs import Run
-from seqrec_jobs.storage.tables import Store, Table, cache_key
-from seqrec_jobs.transforms.input_file import ingest_file
+from seqrec_jobs.storage.tables import Store, cache_key
+from seqrec_jobs.transforms.input_tables import Input, read_input
 from seqrec_model.errors import SeqrecError
 
 log = logging.getLogger("seqrec")
-
-
-@dataclass(frozen=True)
-class Input:
-    """Every input file, in order."""
-
-    tables: dict[SourceFile, Table[FileFacts]]
-    unreadable: dict[SourceFile, str]
-    """With the reason."""
-    files_read: int
-
-    def newest_listening(self) -> datetime | None:
-        """Return when the last play of the newest day of real listening started."""
-        plays: Counter[int] = Counter()
-        newest: dict[int, int] = defaultdict(int)
-        for table in self.tables.values():
-            for day, rows in table.facts.days.items():
-                plays[day] += rows.rows
-                newest[day] = max(newest[day], rows.newest)
-        if not plays:
-            return None
-        last = listening_days(plays)[-1]
-        if strays := sum(count for day, count in plays.items() if day > last):
-            log.warning("Plays dated after %s are too few to count: %d", day_of(last), strays)
-        return time_of(newest[last])
 
 
 def ingest(run: Run) -> IngestRecord:
@@ -75,47 +46,20 @@ def ingest(run: Run) -> IngestRecord:
     )
 
 
-def read_input(
-    config: Config,
-    cluster: Cluster | None,
-    *,
-    reprocess: bool = False,
-    choose: Callable[[list[SourceFile]], list[SourceFile]] = list,
-) -> Input:
-    """Make a table of each input file that has none. Without a cluster, read them here.
-
-    `choose` picks those to read now; the rest are left out.
-    """
-    settings, store, now = config.settings.input, Store.of(config), datetime.now(UTC)
-    if not settings.path:
-        raise SeqrecError("No input. Give --input PATH, or set input.path in the settings file.")
-    reading = replace(settings, path="", tracks="", tracks_encoding="", max_rejected_share=0)
-    forgotten = Forgotten.of(config)
-    without = [forgotten.fingerprint] if forgotten.listeners else []
-    sources = {
-        cache_key(source.identity, reading, *without): source
-        for source in find_files(settings.path)
-    }
-
-    def current(key: str) -> bool:
-        table = None if reprocess else store.find(FileFacts, key)
-        # Plays that were in the future when the file was read may be in the past by now.
-        return table is not None and (
-            FUTURE not in table.facts.rejected or table.facts.read_on == now.date()
-        )
-
-    missing = [(key, source) for key, source in sources.items() if not current(key)]
-    before = len(sources) - len(missing)
-    log.info("Input files: %d read before, %d new or changed", before, len(missing))
-    unread = {source for _, source in missing}
-    unread -= set(choose([source for _, source in missing]))
-    missing = [item for item in missing if item[1] not in unread]
-    sources = {key: source for key, source in sources.items() if source not in unread}
-    work = partial(ingest_file, store, settings, forgotten, now)
-    faults = cluster.map("Read input files", work, missing) if cluster else map(work, missing)
-    unreadable = {item[1]: fault for item, fault in zip(missing, faults, strict=True) if fault}
-    tables = {s: store.get(FileFacts, key) for key, s in sources.items() if s not in unreadable}
-    return Input(tables, unreadable, len(missing))
+def newest_listening(found: Input) -> datetime | None:
+    """Return when the last play of the newest day of real listening started."""
+    plays: Counter[int] = Counter()
+    newest: dict[int, int] = defaultdict(int)
+    for table in found.tables.values():
+        for day, rows in table.facts.days.items():
+            plays[day] += rows.rows
+            newest[day] = max(newest[day], rows.newest)
+    if not plays:
+        return None
+    last = listening_days(plays)[-1]
+    if strays := sum(count for day, count in plays.items() if day > last):
+        log.warning("Plays dated after %s are too few to count: %d", day_of(last), strays)
+    return time_of(newest[last])
 
 
 def require_sound(config: Config, found: Input, as_of: date | None) -> dict[str, str]:
@@ -132,7 +76,8 @@ def require_sound(config: Config, found: Input, as_of: date | None) -> dict[str,
         > settings.max_rejected_share * table.facts.rows
     }
     excused = {}
-    if as_of and 2 * len(faults) < len(found.tables) + len(found.unreadable):
+    readable = sum(len(table.facts.members) or 1 for table in found.tables.values())
+    if as_of and 2 * len(faults) < readable + len(found.unreadable):
         excused = {s: fault for s, fault in faults.items() if _first_met(store, s, as_of) < as_of}
     for source, fault in found.unreadable.items():
         if source not in excused:
@@ -157,11 +102,11 @@ def day_after_listening(config: Config, cluster: Cluster | None) -> date:
     """Return the default `as_of`."""
     with working(config, "ingest"):
         found = read_input(config, cluster)
-    if (newest := found.newest_listening()) is None:
+    if (newest := newest_listening(found)) is None:
         require_sound(config, found, None)
         count = sum(table.facts.rows for table in found.tables.values())
         rows = f"{count:,} rows, but none is a play" if count else "no rows"
-        raise SeqrecError(f"No plays in {config.settings.input.path}: it has {rows}.")
+        raise SeqrecError(f"No plays in {config.settings.input.logs}: it has {rows}.")
     return newest.date() + timedelta(days=1)
 
 

@@ -19,7 +19,7 @@ from seqrec_jobs.storage.home import TASK_LOGS, inherited
 from seqrec_jobs.storage.leases import removing
 from seqrec_jobs.storage.records import DatasetRecord, PromoteRecord, RegisterRecord
 from seqrec_jobs.storage.runs import StoredRun, stored_runs
-from seqrec_jobs.storage.tables import MANIFEST, PATIENCE_SECONDS, Store, abandoned
+from seqrec_jobs.storage.tables import MANIFEST, PATIENCE_SECONDS, STAGING, Store, abandoned
 from seqrec_model.errors import SeqrecError
 
 log = logging.getLogger("seqrec")
@@ -148,6 +148,8 @@ def tables_of_versions(store: Store, versions: list[Version]) -> Tables:
 
 def unneeded(store: Store, needed: Tables) -> Iterator[str]:
     """Yield whole tables, and in the needed ones the attempts that no manifest names."""
+    staging = f"{store.root}/{STAGING}"
+    yield from (f"{staging}/{entry.base_name}" for entry in files.entries(staging))
     for kind in TABLES:
         for key in store.keys(kind):
             address = f"{store.root}/{kind.stage}/{key}"

@@ -2,14 +2,17 @@
 
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
-from seqrec_jobs.config.loading import Config
+from seqrec_jobs.config.schedule import PublishSettings
 from seqrec_jobs.registry.champion import reconcile, show_champions_batch
 from seqrec_jobs.registry.client import Registry
+from seqrec_jobs.registry.integrity import checked, read_bundle
 from seqrec_jobs.registry.models import open_model
-from seqrec_jobs.spark.cluster import Cluster
+from seqrec_jobs.spark.cluster import Cluster, executor_folder
 from seqrec_jobs.stages.block import take_out
 from seqrec_jobs.storage import files, schemas
 from seqrec_jobs.storage.batches import SUCCESS, Batch, note
@@ -20,9 +23,12 @@ from seqrec_jobs.storage.records import (
     PublishRecord,
 )
 from seqrec_jobs.storage.runs import Run
+from seqrec_jobs.storage.tables import publish_folder
 from seqrec_model.data.counts import DAY_MS
 from seqrec_model.data.feedback import Feedback
 from seqrec_model.errors import SeqrecError
+from seqrec_model.inference.bundle import Bundle
+from seqrec_model.recommender import Recommender
 
 SEED_PLAYS = 20
 GROUPS_PER_TASK = 2**19 // PLAYS_PER_GROUP
@@ -60,9 +66,11 @@ def publish(run: Run) -> PublishRecord:
     oldest_minutes = (
         dataset.facts.newest_ms - (run.days.stop - settings.active_days) * DAY_MS
     ) / 60_000
-    work = partial(_write, run.config, version.number, folder, oldest_minutes)
     blocked = blocklist_of(run.store)()
-    listeners = sum(Cluster(run.settings).map("Publish", work, list(enumerate(tasks))))
+    with run.store.staging() as model:  # executors may reach neither MLflow nor the home
+        files.copy_folder(str(read_bundle(registry, version, checked)), model)
+        work = partial(_write, settings, model, version.number, blocked, folder, oldest_minutes)
+        listeners = sum(Cluster(run.settings).map("Publish", work, list(enumerate(tasks))))
     if (now := blocklist_of(run.store)()) != blocked:  # some files were written before the change
         take_out(folder, list(now), open_model(run.config, version.number).model.catalogue)
     with registry.lock("aliases"):  # the champion may have changed meanwhile
@@ -72,8 +80,10 @@ def publish(run: Run) -> PublishRecord:
 
 
 def _write(
-    config: Config,
+    settings: PublishSettings,
+    model: str,
     version: int,
+    blocked: tuple[str, ...],
     folder: str,
     oldest_minutes: float,
     task: tuple[int, tuple[str, range]],
@@ -82,7 +92,7 @@ def _write(
 
     torch.set_num_threads(1)
     part, (address, groups) = task
-    recommender, settings, rows = open_model(config, version), config.settings.publish, []
+    recommender, rows = Recommender(Bundle.load(_here(model)), None, lambda: blocked), []
     for profile in files.open_parquet(address).read_row_groups(list(groups)).to_pylist():
         if not profile["track_ids"] or profile["age_minutes"][-1] > oldest_minutes:
             continue
@@ -98,3 +108,15 @@ def _write(
         f"{folder}/{part_name(part)}", pa.Table.from_pylist(rows, schemas.PUBLISHED)
     )
     return len(rows)
+
+
+def _here(folder: str) -> Path:
+    """Download a remote folder, once for all of an executor's tasks."""
+    if not files.is_remote(folder):
+        return Path(folder)
+    target = executor_folder() / f"seqrec-{folder.rpartition('/')[2]}"
+    if not target.exists():
+        with TemporaryDirectory(dir=target.parent) as scratch:
+            files.copy_folder(folder, f"{scratch}/whole")
+            publish_folder(Path(scratch, "whole"), target)
+    return target

@@ -7,12 +7,13 @@ from seqrec_jobs.config.loading import Config
 from seqrec_jobs.registry.client import Registry, Version
 from seqrec_jobs.registry.models import open_model
 from seqrec_jobs.registry.scores import log_scoring
-from seqrec_jobs.stages.ingest import read_input, require_sound
+from seqrec_jobs.stages.ingest import require_sound
 from seqrec_jobs.storage.days import day_number, time_of
 from seqrec_jobs.storage.facts import Figures
 from seqrec_jobs.storage.leases import working
 from seqrec_jobs.storage.tables import Store
 from seqrec_jobs.transforms.cases import Drawn, drawn_cases
+from seqrec_jobs.transforms.input_tables import read_input
 from seqrec_model.data.counts import DAY_MS
 from seqrec_model.errors import SeqrecError
 from seqrec_model.evaluation.metrics import differences

@@ -5,39 +5,45 @@ days without a shuffle, and joins there the sessions that cross midnight.
 """
 
 import logging
+from collections import defaultdict
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from seqrec_jobs.config.settings import Settings
-from seqrec_jobs.spark.cluster import Cluster
+from seqrec_jobs.spark.cluster import PLAYS_PER_TASK, Cluster
 from seqrec_jobs.storage import files, schemas
+from seqrec_jobs.storage.columns import part_name
 from seqrec_jobs.storage.days import day_of
 from seqrec_jobs.storage.facts import (
     DayFacts,
+    DayRows,
     FileFacts,
 )
-from seqrec_jobs.storage.pieces import DAY_FILE, DAY_GROUP_ROWS, Piece, inputs_by_day, read_pieces
+from seqrec_jobs.storage.pieces import DAY_GROUP_ROWS, inputs_by_day, read_pieces, read_share
 from seqrec_jobs.storage.records import (
     IngestRecord,
     SessionizeRecord,
 )
 from seqrec_jobs.storage.runs import Run
-from seqrec_jobs.storage.tables import Store, cache_key
+from seqrec_jobs.storage.tables import Draft, Store, cache_key
 from seqrec_jobs.transforms import sessions
 from seqrec_model.data.feedback import classify, is_positive
 from seqrec_model.errors import SeqrecError
 
 log = logging.getLogger("seqrec")
 QUANTILES = 64
+MOST_PARTS = 32
+"""Each task of a large day reads all of it, which costs a twentieth of sorting it."""
 
 
 def sessionize(run: Run) -> SessionizeRecord:
     source, settings = run.record(IngestRecord), run.settings
     inputs = inputs_by_day([run.store.get(FileFacts, key) for key in source.cache_keys])
     keys = {
-        day: cache_key(given.digests, settings.sessions, settings.feedback, _by_end(settings))
+        day: cache_key(given.digest, settings.sessions, settings.feedback, _by_end(settings))
         for day, given in inputs.items()
         if day in run.days
     }
@@ -48,13 +54,12 @@ def sessionize(run: Run) -> SessionizeRecord:
             "Check --input, --as-of and dataset.window_days."
         )
     missing = [
-        (key, inputs[day].pieces)
+        (run.store.draft(DayFacts, key), inputs[day])
         for day, key in keys.items()
         if run.options.reprocess or not run.store.find(DayFacts, key)
     ]
     log.info("Sessionizing %d of %d days", len(missing), len(keys))
-    work = partial(_sessionize_day, run.store, settings)
-    Cluster(settings).map("Sessionize days", work, missing)
+    _make(run, missing)
     outside = sum(given.rows for day, given in inputs.items() if day not in keys)
     duplicates = sum(run.store.get(DayFacts, key).facts.duplicates for key in keys.values())
     return SessionizeRecord(
@@ -66,21 +71,57 @@ def _by_end(settings: Settings) -> bool:
     return settings.input.format == "spotify"
 
 
-def _sessionize_day(store: Store, settings: Settings, item: tuple[str, list[Piece]]) -> None:
-    key, pieces = item
-    given = read_pieces(pieces)
+class _Share(NamedTuple):
+    draft: Draft
+    given: DayRows
+    part: int
+    parts: int
+
+
+def _make(run: Run, days: list[tuple[Draft, DayRows]]) -> None:
+    shares = []
+    for draft, given in days:
+        parts = min(-(-given.rows // PLAYS_PER_TASK), MOST_PARTS)
+        shares += [_Share(draft, given, part, parts) for part in range(parts)]
+    sizes = [share.given.rows // share.parts for share in shares]
+    work = partial(_sessionize, run.store, run.settings)
+    made = Cluster(run.settings).map("Sessionize days", work, shares, sizes)
+    large = defaultdict(list)
+    for share, facts in zip(shares, made, strict=True):
+        if share.parts > 1 and facts:
+            large[share.draft].append(facts)
+    for draft, found in large.items():
+        counts = {n: sum(getattr(f, n) for f in found) for n in ("plays", "duplicates", "negative")}
+        facts = DayFacts(
+            **counts,
+            quantiles=max(found, key=lambda f: f.plays).quantiles,
+            newest=max(f.newest for f in found),
+            files=[name for f in found for name in f.files],
+        )
+        run.store.commit(draft, facts)
+
+
+def _sessionize(store: Store, settings: Settings, share: _Share) -> DayFacts | None:
+    """Commit the table too, if this is all of it."""
+    pieces, whole = share.given.pieces, share.parts == 1
+    given = read_pieces(pieces) if whole else read_share(pieces, share.part, share.parts)
+    if not len(given["start"]):
+        return None
     plays = sessions.sessionize(
         given, settings.sessions.gap_minutes * 60_000, by_end=_by_end(settings)
     )
-    draft, listen_seconds = store.draft(DayFacts, key), settings.feedback.listen_seconds
-    table = schemas.conform(pa.table(plays), schemas.DAY)
-    files.write_parquet(draft.file(DAY_FILE), table, row_group_size=DAY_GROUP_ROWS)
+    name, table = part_name(share.part), schemas.conform(pa.table(plays), schemas.DAY)
+    files.write_parquet(share.draft.file(name), table, row_group_size=DAY_GROUP_ROWS)
     starts = np.sort(plays["start"])
+    feedback = classify(plays["ms"], plays["flags"], settings.feedback.listen_seconds)
     facts = DayFacts(
         plays=len(starts),
         duplicates=len(given["start"]) - len(starts),
-        negative=int((~is_positive(classify(plays["ms"], plays["flags"], listen_seconds))).sum()),
+        negative=int((~is_positive(feedback)).sum()),
         quantiles=starts[np.arange(QUANTILES) * len(starts) // QUANTILES].tolist(),
         newest=int(starts[-1]),
+        files=[name],
     )
-    store.commit(draft, facts)
+    if whole:
+        store.commit(share.draft, facts)
+    return facts

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from seqrec_jobs.config.loading import Config
 from seqrec_jobs.reading.sources import SourceFile, find_files
-from seqrec_jobs.stages.ingest import read_input, require_sound
+from seqrec_jobs.stages.ingest import newest_listening, require_sound
+from seqrec_jobs.storage.days import day_number
 from seqrec_jobs.storage.leases import working
+from seqrec_jobs.transforms.input_tables import read_input
 from seqrec_model.errors import SeqrecError
 
 log = logging.getLogger("seqrec")
@@ -25,12 +27,12 @@ class Arrival(NamedTuple):
 
 def wait_for_logs(config: Config, as_of: date, minutes: float) -> Arrival | None:
     """Say what has come, once that is a play near `as_of` or later; None after `minutes`."""
-    schedule = config.settings.schedule
+    schedule, given = config.settings.schedule, config.settings.input
     midnight = datetime(as_of.year, as_of.month, as_of.day, tzinfo=UTC)
     needed = midnight - timedelta(hours=schedule.quiet_hours)
     deadline = time.monotonic() + minutes * 60
     while True:
-        if _any_files(config.settings.input.path) and (come := _look(config, as_of, needed)):
+        if (given.table or _any_files(given.path)) and (come := _look(config, as_of, needed)):
             return come
         left = deadline - time.monotonic()
         if left <= 0:
@@ -41,7 +43,8 @@ def wait_for_logs(config: Config, as_of: date, minutes: float) -> Arrival | None
 def _look(config: Config, as_of: date, needed: datetime) -> Arrival | None:
     """Files that cannot be read have arrived too, and `ingest` is the task to say why."""
     with working(config, "ingest"):
-        found = read_input(config, None, choose=partial(_likeliest, needed))
+        since = day_number((needed - timedelta(hours=ZONE_HOURS)).date())
+        found = read_input(config, None, choose=partial(_likeliest, needed), since=since)
         try:
             require_sound(config, found, as_of)
         except SeqrecError:
@@ -49,7 +52,7 @@ def _look(config: Config, as_of: date, needed: datetime) -> Arrival | None:
             if time.time() - written > SETTLED_SECONDS:  # else one may still be being written
                 return Arrival(None, "some files have a fault, which `ingest` will report")
             return None
-    newest = found.newest_listening()
+    newest = newest_listening(found)
     said = f"the newest play is from {newest:%F %H:%M} UTC" if newest else "no play has come"
     if newest and newest >= needed:
         return Arrival(newest, said)

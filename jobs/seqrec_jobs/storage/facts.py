@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 Figures = dict[str, float]
 """Metrics by name."""
@@ -58,6 +58,12 @@ class FileFacts(Facts):
     """Rows of the REJECTED schema."""
     has_feedback: bool
     unused_columns: list[str]
+    lengths: str = ""
+    """If its durations depend on the tracks file: a hash of which one that was."""
+    members: list[tuple[int, int]] = Field(default_factory=list)
+    """If it stands for many small files: the rows and the last day of each that it holds."""
+    apart: list[int] = Field(default_factory=list)
+    """The places among those files of the ones with a fault, which have tables of their own."""
 
 
 class DayFacts(Facts):
@@ -69,6 +75,8 @@ class DayFacts(Facts):
     quantiles: list[int]
     """Evenly spaced among the plays' start times."""
     newest: int
+    files: list[str] = Field(default_factory=lambda: ["plays.parquet"])
+    """A large day has one for each range of listeners."""
 
 
 class Funnel(Stored):

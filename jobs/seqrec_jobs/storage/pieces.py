@@ -1,40 +1,71 @@
 """Read the tables of `ingest` by day, and those of `sessionize` by listener."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 import numpy as np
 import pyarrow.parquet as pq
 
 from seqrec_jobs.storage import files
-from seqrec_jobs.storage.columns import Columns, concatenate, part_of, take, to_columns
-from seqrec_jobs.storage.facts import FileFacts
+from seqrec_jobs.storage.columns import (
+    Columns,
+    concatenate,
+    part_of,
+    read_columns,
+    take,
+    to_columns,
+)
+from seqrec_jobs.storage.digests import joined
+from seqrec_jobs.storage.facts import DayFacts, DayRows, FileFacts
 from seqrec_jobs.storage.tables import Table
 
-DAY_FILE = "plays.parquet"
 DAY_GROUP_ROWS = 16_384
 
 Piece = tuple[str, int]
 """A Parquet file's address and one of its row groups."""
 
 
-@dataclass
-class DayInput:
-    digests: list[str] = field(default_factory=list)
-    pieces: list[Piece] = field(default_factory=list)
-    rows: int = 0
+def joined_days(parts: Iterable[Mapping[int, DayRows]]) -> dict[int, DayRows]:
+    """Join the rows of consecutive chunks, spans or files."""
+    days = defaultdict(list)
+    for part in parts:
+        for day, rows in part.items():
+            days[day].append(rows)
+    return {
+        day: DayRows(
+            rows=sum(run.rows for run in runs),
+            newest=max(run.newest for run in runs),
+            pieces=[piece for run in runs for piece in run.pieces],
+            digest=joined((run.digest, run.rows) for run in runs),
+        )
+        for day, runs in sorted(days.items())
+    }
 
 
-def inputs_by_day(tables: list[Table[FileFacts]], *, events: bool = False) -> dict[int, DayInput]:
-    """Gather the files' plays, or their events, in the order of the files."""
-    days: dict[int, DayInput] = defaultdict(DayInput)
-    for table in tables:
-        for day, rows in (table.facts.event_days if events else table.facts.days).items():
-            days[day].digests.append(rows.digest)
-            days[day].pieces += [(table.file(name), group) for name, group in rows.pieces]
-            days[day].rows += rows.rows
-    return dict(sorted(days.items()))
+def inputs_by_day(tables: list[Table[FileFacts]], *, events: bool = False) -> dict[int, DayRows]:
+    """Gather the files' plays, or their events, in the order of the files, with whole addresses."""
+    return joined_days(
+        {
+            day: rows.model_copy(update={"pieces": [(table.file(n), g) for n, g in rows.pieces]})
+            for day, rows in (table.facts.event_days if events else table.facts.days).items()
+        }
+        for table in tables
+    )
+
+
+def day_files(day: Table[DayFacts]) -> list[str]:
+    return list(map(day.file, day.facts.files))
+
+
+def read_day(day: Table[DayFacts]) -> Columns:
+    return concatenate(list(map(read_columns, day_files(day))))
+
+
+def read_share(pieces: list[Piece], part: int, parts: int) -> Columns:
+    """Read one range of listeners, with little more than their rows in memory."""
+    read = (read_pieces([piece]) for piece in pieces)
+    return concatenate([take(rows, part_of(rows["user"], parts) == part) for rows in read])
 
 
 def read_pieces(pieces: list[Piece]) -> Columns:
@@ -60,7 +91,7 @@ def _footer(address: str) -> pq.FileMetaData:
     return files.open_parquet(address).metadata
 
 
-def read_some_listeners(day: str) -> Columns:
+def read_some_listeners(day: Table[DayFacts]) -> Columns:
     """Read a sample of a day: its first listeners by key, so much the same ones on every day."""
-    file = files.open_parquet(day)
+    file = files.open_parquet(day_files(day)[0])
     return to_columns(file.read_row_groups(range(min(file.num_row_groups, 1))))

@@ -30,6 +30,7 @@ from seqrec_model.settings import hashed
 log = logging.getLogger("seqrec")
 FORMAT = 1
 MANIFEST = "manifest.json"
+STAGING = "staging"
 PATIENCE_SECONDS = 48 * 3600
 """Unfinished work may be between stages or retries; after this long it is given up."""
 
@@ -192,6 +193,15 @@ class Store:
             for copy in self.cache.glob(f"{kind.stage}/*"):
                 if not files.entries(f"{self.root}/{kind.stage}/{copy.name}"):
                     shutil.rmtree(copy, ignore_errors=True)
+
+    @contextmanager
+    def staging(self) -> Iterator[str]:
+        """A temporary folder that executors can reach. `prune` removes one that a kill left."""
+        folder = f"{self.root}/{STAGING}/{uuid.uuid4().hex[:12]}"
+        try:
+            yield folder
+        finally:
+            files.remove_folder(folder)
 
     def scratch(self) -> tempfile.TemporaryDirectory[str]:
         """A temporary folder on the home's disk, which is often larger than the system's."""

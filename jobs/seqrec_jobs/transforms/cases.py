@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from seqrec_jobs.config.settings import Settings
 from seqrec_jobs.storage import files
-from seqrec_jobs.storage.columns import Columns, concatenate, part_of, take
+from seqrec_jobs.storage.columns import take
 from seqrec_jobs.storage.facts import FileFacts
-from seqrec_jobs.storage.pieces import Piece, inputs_by_day, read_pieces
+from seqrec_jobs.storage.pieces import Piece, inputs_by_day, read_share
 from seqrec_jobs.storage.tables import Table
 from seqrec_jobs.transforms import sessions
 from seqrec_model.data.feedback import classify
@@ -39,9 +39,9 @@ def drawn_cases(
     parts = -(-sum(day.rows for day in given) // HELD_PLAYS)
     pieces = [piece for day in given for piece in day.pieces]
     gap_ms, by_end = settings.sessions.gap_minutes * 60_000, settings.input.format == "spotify"
-    plays = sessions.sessionize(_some_listeners(pieces, parts), gap_ms, by_end=by_end)
+    plays = sessions.sessionize(read_share(pieces, 0, parts), gap_ms, by_end=by_end)
     events = [piece for day in inputs_by_day(sources, events=True).values() for piece in day.pieces]
-    if events and len((said := _some_listeners(events, parts))["user"]):
+    if events and len((said := read_share(events, 0, parts))["user"]):
         plays["flags"] = sessions.apply_events(plays, said)
     plays = take(plays, ~sessions.automated(plays, settings.filter.max_daily_plays))
     offsets = run_offsets(sessions.cut(plays["opens"], settings.filter.max_plays))
@@ -53,11 +53,6 @@ def drawn_cases(
         return None
     firsts = take(plays, offsets[chosen])
     return Drawn(Holdout(whole.take(chosen), _ids(pieces, firsts["user"])), firsts["start"])
-
-
-def _some_listeners(pieces: list[Piece], parts: int) -> Columns:
-    read = (read_pieces([piece]) for piece in pieces)
-    return concatenate([take(rows, part_of(rows["user"], parts) == 0) for rows in read])
 
 
 def _ids(pieces: list[Piece], users: Array) -> list[str]:

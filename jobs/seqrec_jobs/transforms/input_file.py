@@ -1,33 +1,33 @@
-"""One input file becomes a table of plays grouped by day.
+"""Chunks of input become a table of plays grouped by day.
 
 Each day's rows get a digest of their own, so a file that grew or was corrected makes later stages
 redo only the days that differ.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, datetime
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-import xxhash
 
 from seqrec_jobs.config.input import InputSettings
-from seqrec_jobs.reading.plays import Chunk, read_plays
+from seqrec_jobs.reading.plays import EXAMPLES, Chunk, read_plays
 from seqrec_jobs.reading.sources import SourceFile
 from seqrec_jobs.storage import files, schemas
-from seqrec_jobs.storage.columns import Columns, part_name, take
+from seqrec_jobs.storage.columns import Columns, take
+from seqrec_jobs.storage.digests import digest_of
 from seqrec_jobs.storage.facts import (
     DayRows,
     FileFacts,
 )
 from seqrec_jobs.storage.forgotten import Forgotten
-from seqrec_jobs.storage.pieces import Piece
-from seqrec_jobs.storage.tables import Draft, Store
+from seqrec_jobs.storage.pieces import joined_days
+from seqrec_jobs.storage.tables import Draft
 from seqrec_model.data.counts import DAY_MS
 from seqrec_model.data.feedback import NO_DURATION, Flag
 from seqrec_model.data.vocabulary import keys_of
@@ -35,28 +35,119 @@ from seqrec_model.errors import SeqrecError, TransientError
 from seqrec_model.runtime.arrays import Array, grouping, run_offsets, run_starts
 
 
-def ingest_file(
-    store: Store,
-    settings: InputSettings,
-    forgotten: Forgotten,
-    now: datetime,
-    item: tuple[str, SourceFile],
-) -> str | None:
-    """Return why the file cannot be read, if it cannot."""
-    key, source = item
-    draft = store.draft(FileFacts, key)
-    chunks = (_without(forgotten, chunk) for chunk in read_plays(source, settings, now=now))
-    try:
-        facts = _write(draft, chunks, source, now.date())
-    except SeqrecError as error:
-        files.remove_folder(draft.folder)
-        if isinstance(error, TransientError):
+@dataclass(frozen=True)
+class Reader:
+    """Writes some input to a draft, and returns its facts or why it cannot be read."""
+
+    settings: InputSettings
+    forgotten: Forgotten
+    now: datetime
+    lengths: str
+    """A hash of which tracks file there is."""
+
+    def file(self, draft: Draft, source: SourceFile, number: int) -> FileFacts | str:
+        """`number` tells apart the spans of one file."""
+        try:
+            facts = self._write(draft, self._chunks(source), number)
+        except TransientError:
             raise
-        return str(error)
-    if forgotten.mentioned([source.address])[0]:
-        facts = facts.model_copy(update={"source": ""})
-    store.commit(draft, facts)
-    return None
+        except SeqrecError as error:
+            span = source.span
+            later = span and span.header and span.start and ", line " in str(error)
+            return (
+                f"{error} Lines count from byte {span.start:,}." if span and later else str(error)
+            )
+        theirs = self.forgotten.mentioned([source.address])[0]
+        return facts if theirs else facts.model_copy(update={"source": source.address})
+
+    def small_files(self, draft: Draft, sources: Sequence[SourceFile]) -> FileFacts:
+        """Join the files that are without fault, and name the others."""
+        sound, members, apart = list[Chunk](), [], []
+        for place, source in enumerate(sources):
+            try:
+                chunks = list(self._chunks(source))
+            except SeqrecError:  # reading it alone will say why
+                chunks = None
+            if chunks is None or any(len(chunk.rejected) for chunk in chunks):
+                apart.append(place)
+                continue
+            sound += chunks
+            ends = (pc.max(chunk.plays["played_at"]).value or 0 for chunk in chunks)
+            members.append((sum(map(_rows, chunks)), max(ends, default=0) // DAY_MS))
+        facts = self._write(draft, [_joined(sound)] if sound else [], 0)
+        return facts.model_copy(update={"members": members, "apart": apart})
+
+    def _chunks(self, source: SourceFile) -> Iterator[Chunk]:
+        for chunk in read_plays(source, self.settings, now=self.now):
+            yield _without(self.forgotten, chunk)
+
+    def _write(self, draft: Draft, chunks: Iterable[Chunk], number: int) -> FileFacts:
+        parts = [
+            self._write_chunk(draft, chunk, f"part-{number:05d}-{at:05d}.parquet")
+            for at, chunk in enumerate(chunks)
+        ]
+        return joined_facts(parts, self.now.date())
+
+    def _write_chunk(self, draft: Draft, chunk: Chunk, name: str) -> FileFacts:
+        users, listeners = _keyed(chunk.plays, "user_id")
+        tracks, names = _keyed(chunk.plays, "track_id", "title", "artist")
+        if len(chunk.events):  # a listener may have no row but these
+            listeners = pa.concat_tables([listeners, _keyed(chunk.events, "user_id")[1]])
+        listeners = schemas.conform(listeners, schemas.LISTENER_IDS)
+        files.write_parquet(draft.file(f"listeners/{name}"), listeners)
+        files.write_parquet(draft.file(f"tracks/{name}"), schemas.conform(names, schemas.TRACK_IDS))
+        if len(chunk.rejected):
+            files.write_parquet(draft.file(f"rejected/{name}"), chunk.rejected)
+        plays = {"user": users, "track": tracks} | _measures(chunk.plays)
+        events = _event_columns(chunk.events)
+        return FileFacts(
+            source="",
+            read_on=self.now.date(),
+            rows=_rows(chunk),
+            chunks=1,
+            days=_write_days(draft, f"plays/{name}", plays, schemas.KEYED_PLAYS),
+            event_days=_write_days(draft, f"events/{name}", events, schemas.KEYED_EVENTS),
+            ignored=chunk.ignored,
+            rejected=Counter(chunk.rejected["reason"].to_pylist()),
+            examples=chunk.rejected.slice(0, EXAMPLES).to_pylist(),
+            has_feedback=chunk.has_feedback,
+            unused_columns=list(chunk.unused_columns),
+            lengths=self.lengths if chunk.needs_lengths else "",
+        )
+
+
+def joined_facts(parts: Sequence[FileFacts], today: date) -> FileFacts:
+    """Join those of consecutive parts of one table."""
+    return FileFacts(
+        source=parts[0].source if parts else "",
+        read_on=today,
+        rows=sum(part.rows for part in parts),
+        chunks=sum(part.chunks for part in parts),
+        days=joined_days(part.days for part in parts),
+        event_days=joined_days(part.event_days for part in parts),
+        ignored=sum((Counter(part.ignored) for part in parts), Counter()),
+        rejected=sum((Counter(part.rejected) for part in parts), Counter()),
+        examples=[example for part in parts for example in part.examples][:EXAMPLES],
+        has_feedback=any(part.has_feedback for part in parts),
+        unused_columns=sorted({name for part in parts for name in part.unused_columns}),
+        lengths=max((part.lengths for part in parts), default=""),
+    )
+
+
+def _rows(chunk: Chunk) -> int:
+    return len(chunk.plays) + len(chunk.events) + len(chunk.rejected) + sum(chunk.ignored.values())
+
+
+def _joined(chunks: list[Chunk]) -> Chunk:
+    return replace(
+        chunks[0],
+        plays=pa.concat_tables(chunk.plays for chunk in chunks),
+        events=pa.concat_tables(chunk.events for chunk in chunks),
+        ignored=sum((Counter(chunk.ignored) for chunk in chunks), Counter()),
+        has_feedback=any(chunk.has_feedback for chunk in chunks),
+        unused_columns=tuple({name for chunk in chunks for name in chunk.unused_columns}),
+        needs_lengths=any(chunk.needs_lengths for chunk in chunks),
+    )
 
 
 def _without(forgotten: Forgotten, chunk: Chunk) -> Chunk:
@@ -76,53 +167,6 @@ def _without(forgotten: Forgotten, chunk: Chunk) -> Chunk:
     gone = len(chunk.plays) + len(chunk.events) - len(plays) - len(events)
     ignored = chunk.ignored | ({"a forgotten listener": gone} if gone else {})
     return replace(chunk, plays=plays, events=events, rejected=rejected, ignored=ignored)
-
-
-def _write(draft: Draft, given: Iterable[Chunk], source: SourceFile, today: date) -> FileFacts:
-    rows, chunks = 0, 0
-    plays, events = (
-        _DayWriter(draft, "plays", schemas.KEYED_PLAYS),
-        _DayWriter(draft, "events", schemas.KEYED_EVENTS),
-    )
-    ignored: Counter[str] = Counter()
-    rejected: Counter[str] = Counter()
-    examples: list[dict[str, Any]] = []
-    unused: set[str] = set()
-    has_feedback = False
-    for chunk in given:
-        name = part_name(chunks)
-        users, listeners = _keyed(chunk.plays, "user_id")
-        tracks, names = _keyed(chunk.plays, "track_id", "title", "artist")
-        if len(chunk.events):  # a listener may have no row but these
-            listeners = pa.concat_tables([listeners, _keyed(chunk.events, "user_id")[1]])
-        files.write_parquet(
-            draft.file(f"listeners/{name}"), schemas.conform(listeners, schemas.LISTENER_IDS)
-        )
-        files.write_parquet(draft.file(f"tracks/{name}"), schemas.conform(names, schemas.TRACK_IDS))
-        plays.add(name, {"user": users, "track": tracks} | _measures(chunk.plays))
-        events.add(name, _event_columns(chunk.events))
-        if len(chunk.rejected):
-            files.write_parquet(draft.file(f"rejected/{name}"), chunk.rejected)
-            rejected.update(chunk.rejected["reason"].to_pylist())
-            examples = examples or chunk.rejected.slice(0, 5).to_pylist()
-        ignored.update(chunk.ignored)
-        rows += len(chunk.plays) + len(chunk.events) + len(chunk.rejected)
-        has_feedback |= chunk.has_feedback
-        unused.update(chunk.unused_columns)
-        chunks += 1
-    return FileFacts(
-        source=source.address,
-        read_on=today,
-        rows=rows + ignored.total(),
-        chunks=chunks,
-        days=plays.days(),
-        event_days=events.days(),
-        ignored=ignored,
-        rejected=rejected,
-        examples=examples,
-        has_feedback=has_feedback,
-        unused_columns=sorted(unused),
-    )
 
 
 def _keyed(table: pa.Table, column: str, *labels: str) -> tuple[Array, pa.Table]:
@@ -161,43 +205,23 @@ def _event_columns(events: pa.Table) -> Columns:
     }
 
 
-class _DayWriter:
-    """Writes chunks with a row group per day, keeping each day's rows in file order."""
-
-    def __init__(self, draft: Draft, folder: str, schema: pa.Schema) -> None:
-        self.draft, self.folder, self.schema = draft, folder, schema
-        self.digests: dict[int, xxhash.xxh3_64] = defaultdict(xxhash.xxh3_64)
-        self.rows: Counter[int] = Counter()
-        self.newest: dict[int, int] = defaultdict(int)
-        self.pieces: dict[int, list[Piece]] = defaultdict(list)
-
-    def add(self, name: str, columns: Columns) -> None:
-        if not len(columns["start"]):
-            return
-        days, order = grouping(columns["start"] // DAY_MS)
-        offsets = run_offsets(run_starts(days))
-        with (
-            files.writing(self.draft.file(f"{self.folder}/{name}")) as stream,
-            pq.ParquetWriter(
-                stream, self.schema, compression="lz4", use_dictionary=False
-            ) as writer,
-        ):
-            for group in range(len(offsets) - 1):
-                rows = take(columns, order[offsets[group] : offsets[group + 1]])
-                day, count = int(days[offsets[group]]), len(rows["start"])
-                writer.write_table(pa.table(rows, self.schema), row_group_size=count)
-                self.digests[day].update(np.rec.fromarrays(list(rows.values())).tobytes())
-                self.rows[day] += count
-                self.newest[day] = max(self.newest[day], int(rows["start"].max()))
-                self.pieces[day].append((f"{self.folder}/{name}", group))
-
-    def days(self) -> dict[int, DayRows]:
-        return {
-            day: DayRows(
-                rows=self.rows[day],
-                newest=self.newest[day],
-                pieces=self.pieces[day],
-                digest=digest.hexdigest(),
+def _write_days(draft: Draft, name: str, columns: Columns, schema: pa.Schema) -> dict[int, DayRows]:
+    """Write a row group per day, keeping each day's rows in order."""
+    if not len(columns["start"]):
+        return {}
+    days, order = grouping(columns["start"] // DAY_MS)
+    found = {}
+    with (
+        files.writing(draft.file(name)) as stream,
+        pq.ParquetWriter(stream, schema, compression="lz4", use_dictionary=False) as writer,
+    ):
+        for group, (start, stop) in enumerate(pairwise(run_offsets(run_starts(days)).tolist())):
+            rows = take(columns, order[start:stop])
+            writer.write_table(pa.table(rows, schema), row_group_size=stop - start)
+            found[int(days[start])] = DayRows(
+                rows=stop - start,
+                newest=int(rows["start"].max()),
+                pieces=[(name, group)],
+                digest=digest_of(rows),
             )
-            for day, digest in self.digests.items()
-        }
+    return found

@@ -4,6 +4,7 @@ import numpy as np
 
 from seqrec_jobs.config.settings import DatasetSettings
 from seqrec_jobs.storage.columns import Columns
+from seqrec_jobs.storage.digests import mixed
 from seqrec_jobs.storage.facts import DayFacts, Sample, Split
 from seqrec_model.data.counts import DAY_MS
 from seqrec_model.runtime.arrays import Array, run_offsets
@@ -14,10 +15,8 @@ OLDER, FRESH, SAMPLE = range(3)
 
 def in_sample(sample: Sample, users: Array, starts: Array) -> Array:
     """Mark the sessions, given by listener and start, that the sample holds."""
-    mixed = (users ^ starts).view(np.uint64)
-    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's mixing
-        mixed = (mixed ^ (mixed >> 31)) * np.uint64(multiplier)
-    held: Array = (starts >= sample.since_ms) & ((mixed >> 32) < sample.share * 2**32)
+    hashes = mixed((users ^ starts).view(np.uint64))
+    held: Array = (starts >= sample.since_ms) & ((hashes >> 32) < sample.share * 2**32)
     return held
 
 

@@ -2,21 +2,31 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from seqrec_jobs.config.settings import Settings
+from seqrec_jobs.spark.cluster import Cluster, shared_out
 from seqrec_jobs.storage import files
-from seqrec_jobs.storage.columns import Columns, part_name, part_of, part_slices, take
-from seqrec_jobs.storage.facts import REASONS, Split
+from seqrec_jobs.storage.columns import (
+    Columns,
+    concatenate,
+    part_name,
+    part_of,
+    part_slices,
+    read_columns,
+    take,
+)
+from seqrec_jobs.storage.facts import REASONS, DayRows, Split
 from seqrec_jobs.storage.pieces import Piece, read_listeners, read_pieces
 from seqrec_jobs.storage.tables import Draft
 from seqrec_jobs.transforms import sessions
 from seqrec_jobs.transforms.split import OLDER, SAMPLE, subsets
 from seqrec_model.data.counts import count_tracks
 from seqrec_model.data.feedback import classify
-from seqrec_model.runtime.arrays import Array, run_offsets
+from seqrec_model.runtime.arrays import Array, grouping, run_offsets
 
 MERGE = {"first": "min", "last": "max"}
 """How a per-track count of several listeners combines, where not by adding."""
@@ -30,7 +40,7 @@ class Window:
     split: Split
     draft: Draft
     days: list[str]
-    events: list[Piece]
+    events: list[DayRows]
     chunks: list[tuple[str, str]]
     """For each chunk of input with plays in the window: its files of track and listener ids."""
     newest_ms: int
@@ -51,15 +61,33 @@ def in_period(plays: Columns, period: str) -> Array:
     return chosen
 
 
+def deal_events(cluster: Cluster, window: Window) -> None:
+    """Give each range of listeners its own likes and other events."""
+    if days := window.events:
+        tasks = shared_out([day.rows for day in days], 1)
+        pieces = [[piece for day in days[own] for piece in day.pieces] for own in tasks]
+        send, receive = partial(_send_events, window.parts), partial(_keep_events, window)
+        cluster.shuffle("Group events by listener", send, pieces, receive, window.parts)
+
+
+def _send_events(parts: int, pieces: list[Piece]) -> Iterator[tuple[int, Columns]]:
+    events = read_pieces(pieces)
+    owners, order = grouping(part_of(events["user"], parts))
+    for part, rows in enumerate(np.split(order, np.searchsorted(owners, range(1, parts)))):
+        yield part, take(events, rows)
+
+
+def _keep_events(window: Window, part: int, pieces: list[Columns]) -> None:
+    files.write_parquet(window.scratch("events", part), pa.table(concatenate(pieces)))
+
+
 def judge_listeners(window: Window, part: int) -> Iterator[tuple[int, pa.Table]]:
     """Write one range of listeners' judged plays, and send their counts on by range of tracks."""
     settings, rules = window.settings, window.settings.filter
     days = [read_listeners(day, part, window.parts) for day in window.days]
     plays = sessions.stitch(days, settings.sessions.gap_minutes * 60_000)
     del days
-    events = read_pieces(window.events) if window.events else None
-    if events is not None:
-        events = take(events, part_of(events["user"], window.parts) == part)
+    events = read_columns(window.scratch("events", part)) if window.events else None
     ends = window.periods | {"all": np.iinfo(np.int64).max}  # events may follow the last play
     for period, end_ms in ends.items():
         disliked = pa.table(sessions.dislikes(plays, events, end_ms))

@@ -11,8 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from seqrec_jobs.config.input import InputSettings
+from seqrec_jobs.reading.sources import find_files
 from seqrec_jobs.reading.summary import summarize
 from seqrec_model.errors import SeqrecError
+from tests import calling
 from tests.jobs.reading.samples import TEN, at, read, save
 
 PODCAST = "not a track (podcast, audiobook or video)"
@@ -163,8 +165,29 @@ def raw_starts(path: Path):
 def test_real_exports(name, plays, duplicates, ignored):
     folder = Path(os.environ["SEQREC_SHARED_DATA"], "exports", name)
     settings = InputSettings(path=str(folder), format=name.split("-")[0])
-    summary = summarize(settings, limit=1000, now=datetime.now(UTC))
+    summary = summarize(find_files(settings.path), settings, limit=1000, now=datetime.now(UTC))
     assert (summary.plays, summary.duplicates) == (plays, duplicates)
     assert (summary.ignored.total(), summary.rejected) == (ignored, {})
     starts = {start for path in folder.iterdir() for start in raw_starts(path)}
     assert {at(play["played_at"]) for play in summary.sample} == starts
+
+
+def test_a_play_in_both_kinds_of_spotify_export_counts_once(tmp_path):
+    ends = {"A": "10:03:27", "B": "10:07:00", "C": "10:09:59"}
+    names = "master_metadata_album_artist_name", "master_metadata_track_name"
+    extended = [
+        {"ts": f"2024-03-01T{end}Z", "ms_played": 90_500} | dict.fromkeys(names, track)
+        for track, end in ends.items()
+    ]
+    account = [
+        {"endTime": f"2024-03-01 {end[:5]}", "msPlayed": 90_500, "artistName": t, "trackName": t}
+        for t, end in (ends | {"D": "10:12"}).items()
+    ]
+    save(tmp_path / "in/ann/Streaming_History_Audio_2024.json", json.dumps(extended))
+    save(tmp_path / "in/ann/StreamingHistory_music_0.json", json.dumps(account))
+    given = "--input", tmp_path / "in", "--set=input.format=spotify", "--home", tmp_path / "home"
+    shown = calling.seqrec("preview", *given)
+    assert (shown["plays"], shown["duplicates"]) == (4, 3)
+    assert shown["sample"][0]["played_at"] == "2024-03-01T10:01:56.500Z"
+    calling.seqrec("ingest", *given, "--as-of=2024-03-02")
+    assert calling.seqrec("sessionize", *given, "--as-of=2024-03-02")["duplicates"] == 3
