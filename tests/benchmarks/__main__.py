@@ -6,7 +6,9 @@ import sys
 USUAL = (
     "training",
     "ranks",
+    "ingesting",
     "sessionizing",
+    "window",
     "nightly",
     "answering",
     "serving",

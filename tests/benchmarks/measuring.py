@@ -34,13 +34,13 @@ def seconds(work):
     return time.perf_counter() - start
 
 
-def measured(command, on_sample=lambda gib: None):
+def measured(command, on_sample=lambda gib: None, **code):
     """Return a command's output, its seconds, and the peak GiB of all its processes together.
 
     Memory is the proportional set size, so shared pages count once and mapped files count too.
     """
     start, peak, done = time.perf_counter(), [0], threading.Event()
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **code)
 
     def watch():
         while not done.wait(0.5 if len(peak) > 10 else 0.05):  # some commands are brief
@@ -56,8 +56,8 @@ def measured(command, on_sample=lambda gib: None):
     return output, time.perf_counter() - start, max(peak) / 2**30
 
 
-def measured_seqrec(*arguments):
-    output, wall, peak = measured(running.command(*arguments, "--json"))
+def measured_seqrec(*arguments, **code):
+    output, wall, peak = measured(running.command(*arguments, "--json"), **code)
     return json.loads(output), wall, peak
 
 

@@ -8,6 +8,7 @@ import sys
 
 from seqrec_jobs.config.stages import STAGES
 from tests.benchmarks.measuring import WORK, generated, measured_seqrec, report
+from tests.benchmarks.release import released
 
 SIZES = {"small": (300_000, 20_000), "large": (20_000_000, 1_500_000)}
 """Plays and tracks. Not every track is played."""
@@ -17,10 +18,10 @@ def home_of(size):
     return WORK / f"nightly-{size}"
 
 
-def night(home, as_of):
+def night(home, as_of, **code):
     total = 0
     for stage in list(STAGES)[:-1]:
-        record, wall, peak = measured_seqrec(stage, "--home", home, "--as-of", as_of)
+        record, wall, peak = measured_seqrec(stage, "--home", home, "--as-of", as_of, **code)
         details = {name: record[name] for name in ("tracks", "events", "seconds") if name in record}
         report(f"  {stage}", wall_s=wall, GiB=peak, **details)
         total += wall
@@ -37,12 +38,18 @@ def two_nights(size):
         f"[input]\npath = '{home}/plays'\ntracks = '{logs}/tracks.parquet'\n"
         "[dataset]\nwindow_days = 60\n[train]\nepochs = 1\n"
     )
-    print(f"From nothing, {size}", flush=True)
+    print(f"The release from nothing, {size}", flush=True)
+    (other := home / "release").mkdir()
+    shutil.copy(home / "seqrec.toml", other)
+    before = night(other, "2024-03-31", **released())
+    shutil.rmtree(other)
+    print("From nothing", flush=True)
     cold = night(home, "2024-03-31")
     shutil.copytree(logs / "plays/date=2024-03-31", home / "plays/date=2024-03-31")
     print("One more day", flush=True)
     warm = night(home, "2024-04-01")
     report("Whole pipeline", from_nothing_s=cold, one_more_day_s=warm, ratio=cold / warm)
+    report("The release from nothing", seconds=before, times_one_more_day=before / warm)
 
 
 if __name__ == "__main__":

@@ -74,6 +74,14 @@ def test_a_rerun_of_the_first_date_on_one_day_is_held_against_the_first_model(
     )
 
 
+def test_a_run_that_a_later_night_overtook_raises_no_alarm(trained, logs, tmp_path):
+    service = Service(trained[0].parent, logs).copy(tmp_path / "service")
+    run = service.night(9, last="sessionize")
+    service.deliver(9)
+    service.night(10)
+    assert run_stage(run, "dataset").check.differences == []
+
+
 def test_findings_on_the_nights_data(service, tmp_path):
     def findings(day, *overrides):
         check = checked(service, day, *overrides)

@@ -123,7 +123,8 @@ def test_late_logs_and_a_mistyped_override_reach_whoever_is_on_call(tmp_path):
 def test_a_run_that_is_stopped_in_training_goes_on_after_a_restart(tmp_path):
     home, source = tmp_path / "home", listens(tmp_path / "logs", f"--end={DAYS[3]}")
     schedule = {"cron": CRON, "retries": 1, "retry_minutes": 0}
-    write_settings(home / "seqrec.toml", input=source, schedule=schedule)
+    slow = {"batch_events": 2}  # so that it outlasts the stop
+    write_settings(home / "seqrec.toml", input=source, schedule=schedule, train=slow)
     with up(home) as running:
         (night,) = until(lambda: running.runs("scheduled"))
         until(lambda: any("--node-rank" in line for line in running.exposed()[1]))

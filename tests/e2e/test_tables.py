@@ -48,7 +48,8 @@ def test_only_the_changed_days_of_a_hive_table_are_read_again(tmp_path):
         "CREATE TABLE plays (uid string, track_id string, ts timestamp, context string, "
         "extra map<string, int>) STORED AS ORC",
         "INSERT INTO plays SELECT if(id = 3, NULL, 'u'), id, "
-        "timestamp_seconds(1709323200 + id * 4000), if(id = 5, 'autoplay', 'album'), map('a', 1) FROM range(40)",
+        "timestamp_seconds(1709323200 + id * 4000), "
+        "if(id = 5, 'autoplay', 'album'), map('a', 1) FROM range(40)",
     )
     settings = (
         "table=plays",
@@ -100,7 +101,9 @@ def test_previews_waiting_and_refusals_with_times_of_every_kind(tmp_path):
         done = subprocess.run(
             running.command(*arguments), capture_output=True, text=True, **hive.options
         )
-        assert (done.returncode, words in done.stderr.splitlines()[-1]) == (code, True), done.stderr
+        assert (done.returncode, words in done.stderr.rpartition("seqrec: ")[2]) == (code, True), (
+            done.stderr
+        )
 
 
 def in_hive(hive, rows, folder):

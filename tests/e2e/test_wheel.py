@@ -2,14 +2,17 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from deltalake import write_deltalake
 
 from tests.e2e.stack import until
+from tests.homes import Service
 
 pytestmark = pytest.mark.slow
 PROJECT = Path(__file__).parents[2]
@@ -69,3 +72,29 @@ def serves(seqrec, home, log):
     finally:
         os.kill(process.pid, signal.SIGTERM)
         process.wait(120)
+
+
+@pytest.mark.parametrize("resolution", ["lowest-direct", "highest"])
+def test_the_declared_lower_bounds_and_the_newest_versions(tmp_path, logs, resolution):
+    """Without Airflow, whose own bounds would raise ours."""
+    uv, programs = (sys.executable, "-m", "uv", "--quiet"), tmp_path / "venv/bin"
+    extras = [f"--extra={name}" for name in ("spark", "train", "serve", "tables")]
+    call(*uv, "venv", "--python", sys.executable, programs.parent)
+    install = *uv, "pip", "install", "--python", programs / "python"
+    call(*install, f"--resolution={resolution}", "-r", PROJECT / "pyproject.toml", *extras)
+    call(*install, "--no-deps", PROJECT)
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("PY")}
+    service = Service.new(tmp_path / "service", logs, days=8)
+
+    def seqrec(*arguments):
+        command = programs / "seqrec", *arguments, "--home", service.home, "--json"
+        return json.loads(call(*command, cwd=tmp_path, env=plain))
+
+    assert seqrec("run", "--set=train.processes=2")["promoted"]
+    service.deliver(9)
+    assert seqrec("run", f"--set=publish.path={service.published}")["promoted"]
+    assert len(seqrec("recommend", "t0", "--explain")["tracks"]) == 20
+    write_deltalake(tmp_path / "lake", service.rows(9))
+    assert seqrec("preview", "--input", tmp_path / "lake")["rows"] == len(service.rows(9))
+    call(programs / "python", "-c", "import seqrec_jobs.serving.server", cwd=tmp_path, env=plain)
+    shutil.rmtree(programs.parent)  # gigabytes

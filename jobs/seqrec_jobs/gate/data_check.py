@@ -45,6 +45,8 @@ def check_data(run: Run, registry: Registry, days: Days, since: ChangesSince) ->
 
 def _behind(run: Run, champion: Version) -> list[str]:
     """An early date is no fault, unless it is early because the newest logs are missing."""
+    if run.began() < champion.created:  # it read the input first, and was overtaken
+        return []
     newest = time_of(run.record(IngestRecord).newest or 0).date()
     last = listening_end(run.store, champion) - timedelta(days=1)
     cause = f"the input ends on {newest}, but the champion has learnt up to {last}. {REMEDY}"

@@ -44,10 +44,13 @@ class Version:
     run_id: str
     source: str
     tags: dict[str, str]
+    created: float = 0.0
+    """Unix seconds."""
 
     @classmethod
     def of(cls, version: Any) -> "Version":
-        return cls(int(version.version), version.run_id, version.source, dict(version.tags))
+        number, created = int(version.version), version.creation_timestamp / 1000
+        return cls(number, version.run_id, version.source, dict(version.tags), created)
 
     @property
     def is_described(self) -> bool:
