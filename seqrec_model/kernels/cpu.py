@@ -11,9 +11,14 @@ from torch import Tensor
 from seqrec_model.kernels import plain
 from seqrec_model.kernels.interface import Kernels, Paths, Uses, Walked
 from seqrec_model.runtime.arrays import Array, compiled
+from seqrec_model.runtime.maths import fetch_row
 
 BLOCK = 64
 """Paths walked together, a branch of each at a time, so that their waits for memory overlap."""
+AHEAD = 8
+"""How many rows before its turn a row is fetched."""
+SPREAD = 40_503
+"""Deals runs of 16 rows out to threads: 2**16 over the golden ratio."""
 
 # Numba's own threads would bring a second OpenMP runtime beside torch's.
 _threads = ThreadPoolExecutor(64)
@@ -55,62 +60,96 @@ def _walk(
     bias: Array,
     node_branch: Array,
 ) -> None:
-    one = np.float32(1)
+    one, width = np.float32(1), weight.shape[1]
+    branches, logits = np.empty(BLOCK, np.int32), np.empty(BLOCK, np.float32)
+    targets = np.empty(BLOCK, np.uint32)
     for first in range(thread * BLOCK, len(starts), threads * BLOCK):
-        branches = starts[first : first + BLOCK].copy()
+        count = 0
+        for n in range(first, min(first + BLOCK, len(starts))):
+            if starts[n] >= 0:
+                targets[count], branches[count] = n, starts[n]
+                fetch_row(weight, starts[n] >> 1)
+                count += 1
         for level in range(len(nodes)):
-            if branches.max() < 0:
-                break
-            for n, branch in enumerate(branches, first):
-                if branch >= 0:
-                    row, state, logit = weight[branch >> 1], hidden[n], bias[branch >> 1, 0]
-                    for column in range(len(state)):
-                        logit += row[column] * state[column]
-                    nodes[level, n], slopes[level, n] = branch >> 1, logit
-            for n, branch in enumerate(branches, first):
-                if branch >= 0:
-                    sign, row, pull = (
-                        np.float32((branch & 1) * 2 - 1),
-                        weight[branch >> 1],
-                        by_hidden[n],
-                    )
-                    branches[n - first], agreement = (
-                        node_branch[branch >> 1],
-                        slopes[level, n] * sign,
-                    )
-                    small = np.exp(-abs(agreement))
-                    log_probs[n] += min(agreement, np.float32(0)) - np.log(one + small)
-                    slope = slopes[level, n] = (
-                        sign * (small if agreement > 0 else one) / (one + small)
-                    )
-                    for column in range(len(pull)):
-                        pull[column] += slope * row[column]
+            for at in range(count):
+                n, node, logit = targets[at], np.uint32(branches[at] >> 1), np.float32(0)
+                for column in range(width):
+                    logit += weight[node, column] * hidden[n, column]
+                logits[at], nodes[level, n] = logit + bias[node, 0], node
+            left = 0
+            for at in range(count):
+                n, node = targets[at], np.uint32(branches[at] >> 1)
+                sign, above = np.float32((branches[at] & 1) * 2 - 1), node_branch[node]
+                if above >= 0:
+                    targets[left], branches[left] = n, above
+                    fetch_row(weight, above >> 1)
+                    left += 1
+                agreement = logits[at] * sign
+                small = np.exp(-abs(agreement))
+                log_probs[n] += min(agreement, np.float32(0)) - np.log(one + small)
+                slope = slopes[level, n] = sign * (small if agreement > 0 else one) / (one + small)
+                for column in range(width):
+                    by_hidden[n, column] += slope * weight[node, column]
+            count = left
 
 
 def first_sums(uses: Uses, count: int) -> Tensor:
-    sums, slots = torch.zeros(count, uses.vectors.shape[1]), np.arange(count, dtype=np.int32)
-    _shared_out(_add_up, sums, slots, uses.rows, uses.scales, uses.vectors.float())
+    sums, slots = torch.zeros(count, uses.vectors.shape[1]), np.full(count, -1, np.int32)
+    _shared_out(_first_sums, sums, slots, uses.rows, uses.scales, uses.vectors.float())
     return sums
 
 
 @compiled
-def _owns(thread: int, threads: int, row: int) -> bool:
-    return threads == 1 or np.uint32(row >> 4) % np.uint32(threads) == thread
+def _first_sums(
+    thread: int, threads: int, sums: Array, slots: Array, rows: Array, scales: Array, vectors: Array
+) -> None:
+    touched, ends, places, amounts = _by_row(thread, threads, slots, rows, scales)
+    for slot, row in enumerate(touched):
+        _add_up(sums, row, ends[slot], ends[slot + 1], places, amounts, vectors)
+
+
+@compiled
+def _by_row(
+    thread: int, threads: int, slots: Array, rows: Array, scales: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Group the uses of the thread's rows, of those below `len(slots)`. `slots` stays all -1.
+
+    Return the rows, where each one's uses start, and each use's vector and scale.
+    """
+    flat, given, count = rows.ravel(), scales.ravel(), 0
+    own = np.empty(len(flat) + 1, np.uint32)
+    for use, row in enumerate(flat):  # without a branch, which could not be predicted
+        owner = (np.uint32(row >> 4) * SPREAD & 0xFFFF) * threads >> 16
+        own[count] = use
+        count += (np.uint32(row) < len(slots)) & (owner == thread)
+    touched, groups = np.empty(count + 1, np.uint32), np.empty(count, np.uint32)
+    ends, found = np.zeros(count + 2, np.uint32), 0
+    for at in range(count):
+        row = np.uint32(flat[own[at]])
+        is_new = slots[row] < 0
+        slots[row] = groups[at] = found if is_new else slots[row]
+        touched[found] = row
+        found += is_new
+        ends[groups[at] + 2] += 1
+    for slot in range(found):
+        slots[touched[slot]] = -1
+        ends[slot + 2] += ends[slot + 1]
+    places, amounts = np.empty(count, np.uint32), np.empty(count, np.float32)
+    for at in range(count):
+        to = ends[groups[at] + 1]
+        places[to], amounts[to] = own[at] % np.uint32(rows.shape[1]), given[own[at]]
+        ends[groups[at] + 1] = to + 1
+    return touched[:found], ends, places, amounts
 
 
 @compiled
 def _add_up(
-    thread: int, threads: int, sums: Array, slots: Array, rows: Array, scales: Array, vectors: Array
+    sums: Array, row: int, start: int, end: int, places: Array, amounts: Array, vectors: Array
 ) -> None:
-    """Add the gradients of the thread's rows that have a slot."""
-    for n in range(rows.shape[1]):
-        vector = vectors[n]
-        for level in range(len(rows)):
-            row = rows[level, n]
-            if 0 <= row < len(slots) and _owns(thread, threads, row):
-                total, scale = sums[slots[row]], scales[level, n]
-                for column in range(len(vector)):
-                    total[column] += scale * vector[column]
+    for use in range(start, end):
+        place, amount = places[use], amounts[use]
+        for column in range(vectors.shape[1]):
+            sums[row, column] += amount * vectors[place, column]
 
 
 def adagrad(weight: Tensor, squares: Tensor, rate: float, prior: float) -> Callable[[Uses], None]:
@@ -136,21 +175,22 @@ def _adagrad(
     rate: float,
     prior: float,
 ) -> None:
-    touched, count = np.empty(rows.size, np.int32), 0
-    for row in rows.ravel():
-        if row >= 0 and _owns(thread, threads, row) and slots[row] < 0:
-            slots[row], touched[count] = count, row
-            count += 1
-    sums = np.zeros((count, weight.shape[1]), np.float32)
-    _add_up(thread, threads, sums, slots, rows, scales, vectors)
-    for slot, row in enumerate(touched[:count]):
-        gradient, own, square = sums[slot], weight[row], np.float32(0)
-        for column in range(len(own)):
-            square += gradient[column] * gradient[column]
-        squares[row] += square / len(own)
-        step, slots[row] = np.float32(rate / np.sqrt(squares[row] + prior)), -1
-        for column in range(len(own)):
-            own[column] -= step * gradient[column]
+    touched, ends, places, amounts = _by_row(thread, threads, slots, rows, scales)
+    width, every_square = weight.shape[1], squares.reshape(-1, 1)
+    gradient = np.zeros((1, width), np.float32)
+    for slot, row in enumerate(touched):
+        coming = touched[min(slot + AHEAD, len(touched) - 1)]
+        fetch_row(weight, coming)
+        fetch_row(every_square, coming)
+        _add_up(gradient, 0, ends[slot], ends[slot + 1], places, amounts, vectors)
+        square = np.float32(0)
+        for column in range(width):
+            square += gradient[0, column] * gradient[0, column]
+        squares[row] += square / np.float32(width)
+        step = np.float32(rate) / np.sqrt(squares[row] + np.float32(prior))
+        for column in range(width):
+            weight[row, column] -= step * gradient[0, column]
+            gradient[0, column] = 0
 
 
 NUMBA = Kernels("numba", walk, first_sums, adagrad, plain.layer)

@@ -1,4 +1,4 @@
-"""Pieces of the compiled kernels that answer requests."""
+"""Pieces of the compiled kernels."""
 
 from typing import Any
 

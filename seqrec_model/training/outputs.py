@@ -49,11 +49,13 @@ class TreeOutput:
     ) -> Exchanging[Scored]:
         route = yield from self.directory.route(targets, positions, capacity)
         states = yield from route.send(hidden)
+        if states.is_cpu:  # its kernels read fp32, and would each convert
+            states = states.float()
         walked = self.kernels.walk(states, route.names, self.paths)
 
         def backward(by_target: Tensor) -> Exchanging[tuple[Tensor, Gradient, Gradient]]:
             scales = yield from route.send(by_target)
-            by_state = (walked.by_hidden * scales[:, None]).to(hidden.dtype)
+            by_state = walked.by_hidden.mul_(scales[:, None]).to(hidden.dtype)
             by_hidden = yield from route.reply(by_state)
             slopes = walked.slopes * scales
             weight, bias = (

@@ -11,11 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from seqrec_jobs.cli.main import ENVIRONMENT
 from tests import running
-
-for name, value in ENVIRONMENT.items():
-    os.environ.setdefault(name, value)
 
 SHARED = Path(os.environ["SEQREC_SHARED_DATA"]) if os.environ.get("SEQREC_SHARED_DATA") else None
 WORK = Path(os.environ.get("SEQREC_BENCH_DIR") or Path(tempfile.gettempdir()) / "seqrec-bench")

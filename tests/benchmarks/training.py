@@ -167,11 +167,17 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             network, path = prepared(tracks, Path(folder))
             for exactness in sorted({"fp32", precision(SETTINGS, DEVICE)}, reverse=True):
-                fast = ours(network, path, replace(SETTINGS, precision=exactness))
+                rounds = [  # in turns, as a shared machine's speed drifts
+                    (
+                        ours(network, path, replace(SETTINGS, precision=exactness)),
+                        release(tracks, exactness) if tracks <= 1_000_000 else 0,
+                    )
+                    for _ in range(3)
+                ]
+                fast, before = np.median(rounds, axis=0)
                 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
                 print(f"{tracks:,} tracks: {fast:,.0f} events/s, peak {peak:.1f} GiB", flush=True)
-                if tracks <= 1_000_000:
-                    before = release(tracks, exactness)
+                if before:
                     print(f"  the release {before:,.0f}: {fast / before:.2f}x", flush=True)
             if tracks > 1_000_000:  # SparseAdam would need 30 GiB at 10M
                 continue
