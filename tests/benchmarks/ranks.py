@@ -63,7 +63,7 @@ def main():
         # What a rank needs besides tables is what it needs with next to none.
         [(_, [bare])] = trained(Path(folder), 2000, 100_000, [1])
     with tempfile.TemporaryDirectory() as folder:
-        plays = 200_000_000 if ON_GPU else 1_500_000
+        plays = 200_000_000 if ON_GPU else 6_000_000
         (one, [alone]), (many, each) = trained(Path(folder), 2_000_000, plays, [1, RANKS])
     speeds = [done.progress.events / done.progress.seconds for done in (one, many)]
     report("Events/s", one_rank=speeds[0], all_ranks=speeds[1], ratio=speeds[1] / speeds[0])
