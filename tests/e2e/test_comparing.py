@@ -100,6 +100,7 @@ def test_a_run_and_its_version_explain_themselves(service, trained):
 
 def test_the_register_and_promote_buttons_leave_it_working(service):
     client, first = service.registry.client, service.registry.get(1)
+    mlflow.set_tracking_uri(service.registry.uri)  # its registry looks the model up there
     client.create_model_version("seqrec", first.source, first.run_id)
     client.create_model_version("seqrec", str(service.folder))  # someone else's model
     client.copy_model_version("models:/seqrec/2", "elsewhere")
@@ -108,7 +109,6 @@ def test_the_register_and_promote_buttons_leave_it_working(service):
     service.call("promote", 3)
     assert service.call("prune", "--keep=0")["versions"] == []
     assert service.call("recommend", "t0", "--user=u3")["model_version"] == 3
-    mlflow.set_tracking_uri(service.registry.uri)
     assert mlflow.pyfunc.load_model("models:/elsewhere/1").predict({"plays": ["t0"]})
 
 

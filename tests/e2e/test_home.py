@@ -99,7 +99,7 @@ def test_damaged_tables_and_records_are_made_again(service):
     days = [tables / "sessionize" / key for key in first.record(SessionizeRecord).days.values()]
     shutil.rmtree(next(days[0].glob("*/")))
     (days[1] / "manifest.json").write_text("")
-    zero(next(days[2].glob("*/plays.parquet")))
+    zero(next(days[2].glob("*/*.parquet")))
     truncate(next(tables.glob(f"ingest/{first.record(IngestRecord).cache_keys[0]}/*/plays/*")))
     next(tables.glob(f"dataset/{service.registry.get(2).dataset}/*/profiles/all/*")).unlink()
     for record in tables.glob("runs/*/dataset.json"):

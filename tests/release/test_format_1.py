@@ -15,7 +15,7 @@ from seqrec_jobs.config.loading import load_config
 from seqrec_jobs.local.airflow_home import AirflowHome
 from seqrec_jobs.stages.pipeline import run_stages
 from seqrec_jobs.storage.facts import TABLES
-from seqrec_jobs.storage.records import RECORDS, DatasetRecord, PromoteRecord, SessionizeRecord
+from seqrec_jobs.storage.records import RECORDS, DatasetRecord, PromoteRecord
 from seqrec_jobs.storage.runs import Options
 from seqrec_jobs.storage.tables import Store
 from seqrec_model.evaluation.obedience import disobedience
@@ -90,9 +90,9 @@ def test_every_table_and_record_opens(home):
         assert {name: opened[name] for name in stored} == stored
 
 
-def test_the_next_night_reuses_the_days_and_continues_from_the_champion(home):
+def test_the_next_night_continues_from_the_champion_on_the_new_days_alone(home):
     run = run_stages(load_config(home, None, THEN_DEFAULT), date(2024, 3, 9), Options(), "promote")
-    assert run.record(SessionizeRecord).days_done == 1
+    assert run.record(DatasetRecord).reason == "days changed since version 2: 2"
     assert run.record(DatasetRecord).parent == 2
     assert run.record(PromoteRecord).promoted
     assert seqrec.load(home=home).recommend(["t0"], user_id="u3")["personalized"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from seqrec_jobs.config.recipe import recipe
 from seqrec_jobs.gate.changes import ChangesSince, Days
-from seqrec_jobs.gate.window import Changes, expired, lost_plays
+from seqrec_jobs.gate.window import Changes, lost_plays
 from seqrec_jobs.registry.client import Registry, Version
 from seqrec_jobs.registry.integrity import is_damaged
 from seqrec_jobs.storage.days import day_number, day_of
@@ -53,9 +53,8 @@ def plan(
     if reason:
         return Plan(split, reason)
 
-    before, seen = trained.facts.days, trained.facts.event_days
-    changed = {day for day, table in days.items() if before.get(day) != table.cache_key}
-    changed -= {day for day in expired(by_day) if not by_day[day].new}
+    seen = trained.facts.event_days
+    changed = {day for day in days if day not in by_day or by_day[day].new}
     changed |= {day for day in days if seen.get(day) != event_days.get(day)}
     warm = Split(
         fresh_since_ms=since * DAY_MS,
