@@ -48,6 +48,11 @@ class InputSettings:
         """The path or the table, whichever is given."""
         return self.path or self.table
 
+    @property
+    def by_end(self) -> bool:
+        """Whether the source records when plays end, and may round that."""
+        return self.format == "spotify"
+
     def __post_init__(self) -> None:
         if self.path and self.table:
             raise ValueError("path and table are both given. Keep the one that holds the logs")

@@ -53,6 +53,10 @@ class Chunk:
     needs_lengths: bool = False
     """Its durations are shares of the lengths in the tracks file."""
 
+    @property
+    def rows(self) -> int:
+        return len(self.plays) + len(self.events) + len(self.rejected) + sum(self.ignored.values())
+
 
 def read_plays(file: SourceFile, settings: InputSettings, *, now: datetime) -> Iterator[Chunk]:
     """Stream a file in order. Of plays with equal times, the one heard first comes first."""

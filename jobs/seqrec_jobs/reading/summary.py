@@ -41,8 +41,7 @@ class Summary:
     sample: list[dict[str, Any]] = field(default_factory=list)
 
     def add(self, chunk: Chunk) -> None:
-        self.rows += len(chunk.plays) + len(chunk.events) + len(chunk.rejected)
-        self.rows += sum(chunk.ignored.values())
+        self.rows += chunk.rows
         self.ignored += Counter({**chunk.ignored, EVENT_ROWS: len(chunk.events)})
         for reason in pc.value_counts(chunk.rejected["reason"]).to_pylist():
             room = max(EXAMPLES - self.rejected[reason["values"]], 0)
@@ -68,7 +67,7 @@ def summarize(
                 writer.write_table(chunk.plays)
         with connect(settings.logs, temp_directory=folder, memory_limit="400MB") as connection:
             connection.read_parquet(spool, file_row_number=True).create_view("plays")
-            _count(connection, summary, limit, by_end=settings.format == "spotify")
+            _count(connection, summary, limit, by_end=settings.by_end)
     return summary
 
 

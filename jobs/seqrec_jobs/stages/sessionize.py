@@ -43,7 +43,7 @@ def sessionize(run: Run) -> SessionizeRecord:
     source, settings = run.record(IngestRecord), run.settings
     inputs = inputs_by_day([run.store.get(FileFacts, key) for key in source.cache_keys])
     keys = {
-        day: cache_key(given.digest, settings.sessions, settings.feedback, _by_end(settings))
+        day: cache_key(given.digest, settings.sessions, settings.feedback, settings.input.by_end)
         for day, given in inputs.items()
         if day in run.days
     }
@@ -65,10 +65,6 @@ def sessionize(run: Run) -> SessionizeRecord:
     return SessionizeRecord(
         days=keys, days_done=len(missing), outside_window=outside, duplicates=duplicates
     )
-
-
-def _by_end(settings: Settings) -> bool:
-    return settings.input.format == "spotify"
 
 
 class _Share(NamedTuple):
@@ -108,7 +104,7 @@ def _sessionize(store: Store, settings: Settings, share: _Share) -> DayFacts | N
     if not len(given["start"]):
         return None
     plays = sessions.sessionize(
-        given, settings.sessions.gap_minutes * 60_000, by_end=_by_end(settings)
+        given, settings.sessions.gap_minutes * 60_000, by_end=settings.input.by_end
     )
     name, table = part_name(share.part), schemas.conform(pa.table(plays), schemas.DAY)
     files.write_parquet(share.draft.file(name), table, row_group_size=DAY_GROUP_ROWS)

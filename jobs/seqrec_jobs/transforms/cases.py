@@ -38,7 +38,7 @@ def drawn_cases(
         return None
     parts = -(-sum(day.rows for day in given) // HELD_PLAYS)
     pieces = [piece for day in given for piece in day.pieces]
-    gap_ms, by_end = settings.sessions.gap_minutes * 60_000, settings.input.format == "spotify"
+    gap_ms, by_end = settings.sessions.gap_minutes * 60_000, settings.input.by_end
     plays = sessions.sessionize(read_share(pieces, 0, parts), gap_ms, by_end=by_end)
     events = [piece for day in inputs_by_day(sources, events=True).values() for piece in day.pieces]
     if events and len((said := read_share(events, 0, parts))["user"]):

@@ -73,7 +73,7 @@ class Reader:
                 continue
             sound += chunks
             ends = (pc.max(chunk.plays["played_at"]).value or 0 for chunk in chunks)
-            members.append((sum(map(_rows, chunks)), max(ends, default=0) // DAY_MS))
+            members.append((sum(chunk.rows for chunk in chunks), max(ends, default=0) // DAY_MS))
         facts = self._write(draft, [_joined(sound)] if sound else [], 0)
         return facts.model_copy(update={"members": members, "apart": apart})
 
@@ -103,7 +103,7 @@ class Reader:
         return FileFacts(
             source="",
             read_on=self.now.date(),
-            rows=_rows(chunk),
+            rows=chunk.rows,
             chunks=1,
             days=_write_days(draft, f"plays/{name}", plays, schemas.KEYED_PLAYS),
             event_days=_write_days(draft, f"events/{name}", events, schemas.KEYED_EVENTS),
@@ -132,10 +132,6 @@ def joined_facts(parts: Sequence[FileFacts], today: date) -> FileFacts:
         unused_columns=sorted({name for part in parts for name in part.unused_columns}),
         lengths=max((part.lengths for part in parts), default=""),
     )
-
-
-def _rows(chunk: Chunk) -> int:
-    return len(chunk.plays) + len(chunk.events) + len(chunk.rejected) + sum(chunk.ignored.values())
 
 
 def _joined(chunks: list[Chunk]) -> Chunk:
