@@ -8,16 +8,21 @@ import numpy as np
 from seqrec_model.data.catalogue import Catalogue
 from seqrec_model.data.feedback import is_positive
 from seqrec_model.data.folders import stored_as
-from seqrec_model.runtime.arrays import Array, grouping, run_starts
+from seqrec_model.runtime.arrays import Array, compiled, grouping
 
 DAY_MS = 86_400_000
 FADE_DAYS = (3, 21)
+BY_LISTENER = ("capped", "listeners")
+"""What `count_listeners` returns. Unlike the other totals, these do not add up over time."""
 TOTALS = (
-    *("plays", "positive", "kept", "kept_positive", "capped", "listeners"),
+    *("plays", "positive", "kept", "kept_positive", *BY_LISTENER),
     *(f"faded_{days}" for days in FADE_DAYS),
     *("first", "last"),
 )
-"""What `count_tracks` returns."""
+BY_PLAY = tuple(name for name in TOTALS if name not in BY_LISTENER)
+"""What `count_plays` returns."""
+COMBINED = {"first": "min", "last": "max"}
+"""How the totals of different plays combine, where not by adding."""
 NEVER = -1e5
 """The day of the last play of a track that has none."""
 MOST_PER_LISTENER = 100
@@ -102,23 +107,15 @@ def _span(tracks: Array, offsets: Array, artist: int) -> Array:
     )
 
 
-def count_tracks(plays: dict[str, Array], tracks: int, end_ms: int) -> dict[str, Array]:
-    """Return the totals that `Counts.of` takes, from plays that are sorted by listener.
-
-    `plays` has `user`, `code` (the track, below `tracks`), `start`, `feedback` and `kept`.
-    """
+def count_plays(plays: dict[str, Array], tracks: int) -> dict[str, Array]:
+    """`plays` has `code` (the track, below `tracks`), `age_days`, `feedback` and `kept`."""
     codes, positive = plays["code"].astype(np.intp), is_positive(plays["feedback"])
-    age = ((end_ms - plays["start"]).clip(min=0) / DAY_MS).astype(np.float32)
-    pairs = np.sort(np.cumsum(run_starts(plays["user"])) << 33 | codes << 1 | positive)
-    firsts = np.flatnonzero(run_starts(pairs >> 1))
-    heard, liking = pairs[firsts] >> 1 & 0xFFFFFFFF, np.add.reduceat(pairs & 1, firsts)
+    age = plays["age_days"].astype(np.float32)
     sums = {
         "plays": np.bincount(codes, minlength=tracks),
         "positive": np.bincount(codes[positive], minlength=tracks),
         "kept": np.bincount(codes[plays["kept"]], minlength=tracks),
         "kept_positive": np.bincount(codes[plays["kept"] & positive], minlength=tracks),
-        "capped": np.bincount(heard, liking.clip(max=MOST_PER_LISTENER), tracks),
-        "listeners": np.bincount(heard, minlength=tracks),
     }
     counts = {name: column.astype(np.int32) for name, column in sums.items()}
     for days in FADE_DAYS:
@@ -131,3 +128,29 @@ def count_tracks(plays: dict[str, Array], tracks: int, end_ms: int) -> dict[str,
     np.minimum.at(counts["first"], codes, -age)
     np.maximum.at(counts["last"], codes, -age)
     return counts
+
+
+def aged(totals: dict[str, Array], days: Array) -> dict[str, Array]:
+    """Return what `count_plays` would give for played tracks, this much later."""
+    faded = {f"faded_{n}": totals[f"faded_{n}"] * np.exp(-days / n) for n in FADE_DAYS}
+    return totals | faded | {name: totals[name] - days for name in COMBINED}
+
+
+def count_listeners(plays: dict[str, Array], tracks: int) -> dict[str, Array]:
+    """`plays` has `user`, by which it is sorted, `code` and `feedback`."""
+    found = _count_listeners(plays["user"], plays["code"], is_positive(plays["feedback"]), tracks)
+    return {name: found[:, column] for column, name in enumerate(BY_LISTENER)}
+
+
+@compiled
+def _count_listeners(users: Array, codes: Array, positive: Array, tracks: int) -> Array:
+    found, listener = np.zeros((tracks, 4), np.int32), 0
+    capped, listeners, latest, theirs = 0, 1, 2, 3
+    for play, code in enumerate(codes):
+        listener += play == 0 or users[play] != users[play - 1]
+        if found[code, latest] != listener:
+            found[code, latest], found[code, theirs] = listener, 0
+            found[code, listeners] += 1
+        found[code, theirs] += positive[play]
+        found[code, capped] += positive[play] and found[code, theirs] <= MOST_PER_LISTENER
+    return found

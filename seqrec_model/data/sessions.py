@@ -14,7 +14,7 @@ from seqrec_model.runtime.arrays import Array, offsets_of, spans
 class Sessions:
     offsets: Array
     tracks: Array
-    """Indices, int32."""
+    """Indices, int32, or keys."""
     feedback: Array
     """`Feedback` values, uint8."""
 
@@ -51,9 +51,8 @@ class Sessions:
         plays = spans(self.offsets[chosen], lengths)
         return Sessions(offsets_of(lengths), self.tracks[plays], self.feedback[plays])
 
-    def renumber(self, indices: Array) -> "Sessions":
-        """Map tracks through `indices`, leaving out plays that map to a negative one."""
-        tracks = indices[self.tracks]
+    def renumbered(self, tracks: Array) -> "Sessions":
+        """Give each play another number for its track, leaving out those with a negative one."""
         known = tracks >= 0
         return Sessions(offsets_of(known)[self.offsets], tracks[known], self.feedback[known])
 

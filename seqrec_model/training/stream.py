@@ -15,10 +15,10 @@ import pyarrow.parquet as pq
 
 from seqrec_model.data.sessions import Sessions
 from seqrec_model.data.vocabulary import Vocabulary
-from seqrec_model.runtime.arrays import Array, offsets_of, run_offsets, run_starts
+from seqrec_model.runtime.arrays import offsets_of, run_offsets, run_starts
 
 FINGERPRINT = b"seqrec.vocabulary"
-"""The Parquet metadata key that names the vocabulary a file's indices refer to."""
+"""Files of format 1 have indices in place of keys. This metadata names their vocabulary."""
 BUFFER_PLAYS = 2_000_000
 
 
@@ -41,7 +41,8 @@ class Source:
         groups = []
         for path in paths:
             footer = pq.read_metadata(path)
-            catalogue.require(footer.metadata.get(FINGERPRINT, b"none").decode(), path)
+            if fingerprint := footer.metadata.get(FINGERPRINT):
+                catalogue.require(fingerprint.decode(), path)
             for number in range(footer.num_row_groups):
                 if footer.row_group(number).num_rows:  # `tracks` is the first column
                     plays = footer.row_group(number).column(0).num_values
@@ -78,7 +79,6 @@ class Source:
 
         Sessions are numbered by `vocabulary`, and are without the tracks that it lacks.
         """
-        indices = vocabulary.index(self.catalogue.keys)
         groups = [self.groups[place] for place in rng.permutation(len(self.groups))]
         seeds = rng.integers(2**63, size=len(groups))
         before = offsets_of(np.array([round(group.plays * group.share) for group in groups], int))
@@ -86,17 +86,20 @@ class Source:
         for start, end in pairwise(
             run_offsets(run_starts(before[:-1] * count // (before[-1] + 1)))
         ):
-            yield [_read(groups[n], indices, seeds[n]) for n in range(start + rank, end, ranks)]
+            yield [
+                self._read(groups[n], vocabulary, seeds[n]) for n in range(start + rank, end, ranks)
+            ]
 
-
-def _read(group: RowGroup, indices: Array, seed: int) -> Sessions:
-    with pq.ParquetFile(group.path, metadata=group.footer) as file:
-        table = file.read_row_group(group.row_group, ["tracks", "feedback"], False)
-    sessions = Sessions.from_arrow(table).renumber(indices)
-    wanted = (sessions.lengths > 1) & (
-        np.random.default_rng(seed).random(len(sessions)) < group.share
-    )
-    return sessions if wanted.all() else sessions.take(np.flatnonzero(wanted))
+    def _read(self, group: RowGroup, vocabulary: Vocabulary, seed: int) -> Sessions:
+        with pq.ParquetFile(group.path, metadata=group.footer) as file:
+            table = file.read_row_group(group.row_group, ["tracks", "feedback"], False)
+        sessions = Sessions.from_arrow(table)
+        indexed = FINGERPRINT in group.footer.metadata
+        keys = self.catalogue.keys[sessions.tracks] if indexed else sessions.tracks
+        sessions = sessions.renumbered(vocabulary.index_plays(keys))
+        drawn = np.random.default_rng(seed).random(len(sessions)) < group.share
+        wanted = (sessions.lengths > 1) & drawn
+        return sessions if wanted.all() else sessions.take(np.flatnonzero(wanted))
 
 
 def read_ahead(buffers: Iterator[list[Sessions]]) -> Iterator[list[Sessions]]:

@@ -19,6 +19,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from seqrec_model.data.sessions import Sessions
+from seqrec_model.data.vocabulary import Vocabulary, keys_of
 from seqrec_model.kernels import plain
 from seqrec_model.network.start import starting_network
 from seqrec_model.runtime.arrays import offsets_of
@@ -124,8 +125,10 @@ def prepared(tracks, folder, plays=PLAYS):
     )
     popularity = np.empty(tracks, np.int64)
     popularity[names] = 1 + 5 * tracks // np.arange(1, tracks + 1)
-    network = starting_network(ModelSettings(), making.vocabulary(tracks), popularity)
-    return network, making.write(folder / "sessions.parquet", sessions, tracks, 4096)
+    keys = np.sort(keys_of(map(str, range(tracks))))
+    network = starting_network(ModelSettings(), Vocabulary(keys), popularity)
+    sessions = replace(sessions, tracks=keys[plays])
+    return network, making.write(folder / "sessions.parquet", sessions, 4096)
 
 
 def ours(network, path, settings=SETTINGS):

@@ -2,6 +2,7 @@
 
 import re
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 import seqrec
@@ -14,8 +15,9 @@ def traces(home, listener):
     word, [key] = re.compile(rf"\b{listener}\b"), keys_of([listener])
     found = []
     for path in filter(lambda path: path.is_file(), home.rglob("*")):
-        if path.suffix == ".parquet":
-            table = pq.ParquetFile(path).read()
+        if path.suffix in (".parquet", ".arrow"):
+            mapped = path.suffix == ".arrow"
+            table = pa.ipc.open_file(path).read_all() if mapped else pq.ParquetFile(path).read()
             texts = [c for c in table.columns if c.type == "string"]
             keys = [table[name].to_numpy() for name in {"user", "key"} & set(table.column_names)]
             has = word.search(str([c.to_pylist() for c in texts])) or any(key in k for k in keys)
@@ -38,7 +40,8 @@ def test_a_listener_is_erased_and_kept_out_though_the_logs_still_have_them(servi
     log.parent.mkdir(parents=True)
     log.write_text(f"Reading\n{listener},t1,soon\n")
     kinds = {"/".join(path.split("/")[:2]) for path in traces(service.home, listener)}
-    assert {"tables/ingest", "tables/sessionize", "tables/dataset", "airflow/logs"} < kinds
+    assert {"tables/ingest", "tables/sessionize", "tables/dataset", "tables/week"} < kinds
+    assert "airflow/logs" in kinds
     others = {v: seqrec.load(v, home=service.home).profiles("u3") for v in (1, 2)}
     rows = pq.read_table(service.published / "current").num_rows
 

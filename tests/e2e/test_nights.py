@@ -29,7 +29,8 @@ WORSE = (
 def sessions(service, key, *subsets):
     table = Store.of(service.config).get(DatasetFacts, key)
     dataset = Dataset(Run(service.config, march(1)), table)
-    ids = dataset.catalogue.labels["track_id"].to_pylist()
+    catalogue = dataset.catalogue
+    ids = dict(zip(catalogue.keys.tolist(), catalogue.labels["track_id"].to_pylist(), strict=True))
     paths = [path for subset in subsets for path in dataset.sequences(subset)]
     rows = (row for path in paths for row in pq.read_table(path)["tracks"].to_pylist())
     return {tuple(ids[track] for track in row) for row in rows if len(row) > 12}
@@ -43,12 +44,13 @@ def test_the_next_night_continues_on_new_sessions_and_is_compared(trained, two_n
     assert second["blend"] == "carried over from version 1"
     for words in ("not clearly worse than version 1", "new to both", "known to be good"):
         assert words in second["promotion"]
-    keys = [service.registry.get(version).dataset for version in (1, 2)]
-    assert sessions(service, keys[1], "older") <= sessions(service, keys[0], "older", "fresh")
+    learnt = sessions(trained[0], service.registry.get(1).dataset, "older", "fresh")
+    assert sessions(service, service.registry.get(2).dataset, "older") <= learnt
 
 
 def test_a_night_of_honest_change_is_a_warm_start_that_goes_live(service):
     """The oldest day expires, rows come late, and the new day is busy and full of releases."""
+    learnt = sessions(service, service.registry.get(2).dataset, "older", "fresh")
     service.file(1).unlink()
     late = changes.bad_join(service.rows(3)).assign(user_id=lambda rows: rows.user_id + "-late")
     late.head(200).to_parquet(service.plays / "late.parquet")
@@ -56,9 +58,8 @@ def test_a_night_of_honest_change_is_a_warm_start_that_goes_live(service):
     report = service.call("run")
     assert (report["promoted"], report["train"]["parent_version"]) == (True, 2)
     assert (report["input"]["days_done"], report["left_out"]) == (2, {})
-    before, now = (service.registry.get(version).dataset for version in (2, 3))
+    now = service.registry.get(3).dataset
     assert any(session[0].startswith("x") for session in sessions(service, now, "fresh"))
-    learnt = sessions(service, before, "older", "fresh")
     ends = {session[start:] for session in learnt for start in range(len(session))}  # by expiry
     assert sessions(service, now, "older") <= ends
     assert seqrec.load(home=service.home).recommend([late.track_id[0]])["personalized"]

@@ -70,7 +70,8 @@ def prepared(folder, *overrides, **options):
 
 
 def sequences(dataset, role):
-    ids = dataset.catalogue.labels["track_id"].to_pylist()
+    catalogue = dataset.catalogue
+    ids = dict(zip(catalogue.keys.tolist(), catalogue.labels["track_id"].to_pylist(), strict=True))
     rows = [row for path in dataset.sequences(role) for row in pq.read_table(path).to_pylist()]
     return sorted([(ids[t], kind) for t, kind in zip(*row.values(), strict=True)] for row in rows)
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 from seqrec_jobs.transforms.synth import World
 from seqrec_model.blend.names import BLEND
 from seqrec_model.data.catalogue import LABELS, Catalogue
-from seqrec_model.data.counts import DAY_MS, Counts, count_tracks
+from seqrec_model.data.counts import DAY_MS, Counts, count_listeners, count_plays
 from seqrec_model.data.feedback import Flag, classify
-from seqrec_model.data.neighbours import contexts, count_neighbours
+from seqrec_model.data.neighbour_counts import count_neighbours
 from seqrec_model.data.sessions import Sessions
 from seqrec_model.data.vocabulary import Vocabulary, keys_of
 from seqrec_model.evaluation.cases import Holdout
@@ -20,7 +20,7 @@ from seqrec_model.network.similarity import track_vectors
 from seqrec_model.network.start import starting_network
 from seqrec_model.network.vectors import with_labels
 from seqrec_model.recommender import Recommender
-from seqrec_model.runtime.arrays import grouping, run_offsets, run_starts
+from seqrec_model.runtime.arrays import run_offsets, run_starts
 from seqrec_model.settings import ModelSettings
 from seqrec_model.training.ranker import fit_ranker
 from tests.model import making
@@ -89,18 +89,14 @@ def recommender(
     codes = catalogue.vocabulary.index(keys)[plays["track"]]
     sessions = Sessions(run_offsets(plays["opens"]), codes, plays["feedback"])
     kept = (sessions.lengths >= 5) & (sessions.lengths <= 50)
-    totals = count_tracks(
-        plays | {"code": codes, "kept": np.repeat(kept, sessions.lengths)}, len(catalogue), end_ms
-    )
-    in_order, order = grouping(codes)
-    neighbours = count_neighbours(
-        range(len(catalogue)),
-        np.searchsorted(in_order, np.arange(len(catalogue) + 1)),
-        order,
-        contexts(sessions.offsets, codes, np.arange(len(codes))),
-        (end_ms - plays["start"]).clip(min=0) / DAY_MS,
-        100,
-    )
+    counted = plays | {
+        "code": codes,
+        "kept": np.repeat(kept, sessions.lengths),
+        "age_days": (end_ms - plays["start"]).clip(min=0) / DAY_MS,
+        "counted": np.ones(len(codes), bool),
+    }
+    totals = count_plays(counted, len(catalogue)) | count_listeners(counted, len(catalogue))
+    neighbours = count_neighbours(counted, len(catalogue), 100)
 
     vocabulary = Vocabulary(catalogue.keys[totals["kept"] > 0])
     rows = vocabulary.index(catalogue.keys)
@@ -113,7 +109,8 @@ def recommender(
         vectors=vectors,
         seed=seed,
     )
-    making.train(network, sessions.take(np.flatnonzero(kept)).renumber(rows), epochs=2, events=512)
+    learnt = sessions.take(np.flatnonzero(kept))
+    making.train(network, learnt.renumbered(rows[learnt.tracks]), epochs=2, events=512)
 
     model = Bundle.of(network, catalogue, Counts.of(totals, catalogue), neighbours, About())
     profiles = profiles_of(plays, ids, end_ms)

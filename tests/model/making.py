@@ -19,7 +19,6 @@ from seqrec_model.training.batches import Buffer
 from seqrec_model.training.distributed import World
 from seqrec_model.training.shard import Shard
 from seqrec_model.training.step import Stepper
-from seqrec_model.training.stream import FINGERPRINT
 
 EXACT = FitSettings(precision="fp32", device="cpu")
 OUTPUTS = ("huffman", "genre", "sampled", "full")
@@ -63,8 +62,9 @@ def chain(count, tracks, seed=0):
     return sessions(walks)
 
 
-def write(path, some, tracks, row_group_size=50):
-    table = pa.table(some.to_arrow(), metadata={FINGERPRINT: vocabulary(tracks).fingerprint})
+def write(path, some, row_group_size=50):
+    """In `vocabulary`, a track's key is its index."""
+    table = pa.table(replace(some, tracks=some.tracks.astype(np.int64)).to_arrow())
     pq.write_table(table, path, row_group_size=row_group_size)
     return path
 

@@ -13,7 +13,7 @@ from seqrec_model.blend.ranker import Ranker, load_ranker, save_ranker
 from seqrec_model.blend.steering import Steer
 from seqrec_model.data import neighbours as counted
 from seqrec_model.data.catalogue import LABELS, Catalogue
-from seqrec_model.data.counts import Counts, count_tracks
+from seqrec_model.data.counts import Counts, count_listeners, count_plays
 from seqrec_model.data.feedback import Feedback
 from seqrec_model.data.vocabulary import keys_of
 from seqrec_model.inference.query import resumed
@@ -278,11 +278,11 @@ def test_a_tracks_features_by_hand():
     """It is played 30, 4 and 1 days ago, once as a skip. Its artist's other is played today."""
     days = np.array([30, 4, 1])
     plays = {"user": np.array([1, 1, 2, 2, 2, 2]), "code": np.array([0, 0, 0, 1, 1, 1])}
-    plays |= {"start": -np.append(days, [0, 0, 0]) * 86_400_000, "kept": np.ones(6, bool)}
+    plays |= {"age_days": np.append(days, [0, 0, 0]), "kept": np.ones(6, bool)}
     plays["feedback"] = np.array([0, 3, 1, 0, 0, 0], np.uint8)
     labels = {name: ["same"] * 2 for name in ("track_id", *LABELS)}
     tracks = Catalogue.of(pa.table(labels | {"key": [0, 1]}))
-    features = Counts.of(count_tracks(plays, 2, 0), tracks).features[0]
+    features = Counts.of(count_plays(plays, 2) | count_listeners(plays, 2), tracks).features[0]
     assert dict(zip(GROUPS["track"].__members__, features, strict=True)) == pytest.approx(
         {
             "plays": log1p(3),

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 
@@ -21,7 +23,7 @@ from seqrec_model.training.fit import Data, fit
 from seqrec_model.training.launch import Job, Topology, launch
 from seqrec_model.training.shard import Shard
 from seqrec_model.training.step import Stepper
-from seqrec_model.training.stream import Source
+from seqrec_model.training.stream import FINGERPRINT, Source
 from tests.model import making
 
 SHORT = replace(making.EXACT, epochs=2, patience=2, fresh_epochs=1, batch_events=64)
@@ -29,8 +31,8 @@ SHORT = replace(making.EXACT, epochs=2, patience=2, fresh_epochs=1, batch_events
 
 def job_in(folder, settings=SHORT, make=making.chain, **model):
     """Files of very different sizes, down to one session. The holdout has 10 new tracks."""
-    older = [making.write(folder / f"{n}.parquet", make(n, 40, seed=n), 50) for n in (1, 7, 203)]
-    fresh = [making.write(folder / "fresh.parquet", make(41, 50), 50)]
+    older = [making.write(folder / f"{n}.parquet", make(n, 40, seed=n)) for n in (1, 7, 203)]
+    fresh = [making.write(folder / "fresh.parquet", make(41, 50))]
     save_network(making.network(40, **model), folder / "start")
     everything = making.vocabulary(50)
     return Job(
@@ -69,7 +71,7 @@ def wide_job(folder, settings, **model):
             tracks, len(some.tracks), p=popularity[:tracks] / popularity[:tracks].sum()
         )
         return making.write(
-            folder / f"{count}.parquet", replace(some, tracks=drawn.astype(np.int32)), 700
+            folder / f"{count}.parquet", replace(some, tracks=drawn.astype(np.int32))
         )
 
     network = starting_network(
@@ -140,7 +142,7 @@ def test_stops_early_and_keeps_the_best_epoch(tmp_path):
 
 def test_the_final_network_has_learnt_tracks_that_only_the_holdout_has(tmp_path):
     job = job_in(tmp_path)
-    job.fresh[0] = making.write(job.fresh[0], making.sessions([[3, 45, 46, 47]] * 400), 50)
+    job.fresh[0] = making.write(job.fresh[0], making.sessions([[3, 45, 46, 47]] * 400))
     _, net = fit_here(job, tmp_path / "out", fresh_epochs=4)
     assert len(load_network(tmp_path / "out/networks/holdout").vocabulary) == 40
     assert making.chances(net, [3, 45]).argmax() == 46
@@ -183,12 +185,17 @@ def test_a_diverging_loss_is_an_error(tmp_path):
     assert not (tmp_path / "out/networks").exists()
 
 
-def test_sequences_of_another_vocabulary_are_refused(tmp_path):
+def test_sequences_of_format_1_are_read_only_with_their_own_vocabulary(tmp_path):
+    catalogue, path = Vocabulary(np.array([10, 20, 30])), tmp_path / "a.parquet"
+    rows = making.sessions([[2, 0, 1]]).to_arrow()
+    pq.write_table(pa.table(rows, metadata={FINGERPRINT: catalogue.fingerprint}), path)
+    network, rng = Vocabulary(np.array([20, 30])), np.random.default_rng(0)
+    [[read]] = Source.open([path], catalogue).buffers(network, rng)
+    assert read.tracks.tolist() == [1, 0]
     with pytest.raises(SeqrecError, match="was made for vocabulary"):
-        Source.open(job_in(tmp_path).older, making.vocabulary(51))
+        Source.open([path], network)
 
 
-@pytest.mark.parametrize("output", making.OUTPUTS)
 def test_growing_keeps_what_remaining_tracks_learnt(output):
     parent = making.network(40, hidden_size=32, output=output)
     making.train(parent, making.chain(800, 40), 6)

@@ -70,7 +70,7 @@ def test_ranks_share_out_the_steps_of_one_process(ranks, few_shapes):
 
 
 def test_each_row_group_is_read_by_one_rank(tmp_path):
-    file = making.write(tmp_path / "a.parquet", making.random_sessions(700, 40), 40)
+    file = making.write(tmp_path / "a.parquet", making.random_sessions(700, 40))
     source = Source.open([file], making.vocabulary(40))
 
     def read(rank, ranks):

@@ -1,7 +1,9 @@
 """From the window's days to what training, the blend and evaluation read.
 
+Plays are judged and counted in a table for each week, which also holds its sequences. This stage
+makes those that have changed, and adds them all up:
+
 catalogue.parquet         a row per track: key, id, labels, counts
-sequences/{older,fresh}/  kept sessions as catalogue indices
 cases/{holdout,sample}/   sessions to score models on
 neighbours/{older,all}/   per track, without and with the holdout
 profiles/{older,all}/     per listener, likewise
@@ -9,13 +11,12 @@ profiles/{older,all}/     per listener, likewise
 
 import logging
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqrec_jobs.gate.changes import changes_since
+from seqrec_jobs.gate.changes import Days, changes_since
 from seqrec_jobs.gate.data_check import check_data
 from seqrec_jobs.reading.tracks import read_tracks, tracks_identity
 from seqrec_jobs.registry.champion import reconcile
@@ -23,7 +24,6 @@ from seqrec_jobs.registry.client import Registry
 from seqrec_jobs.spark.cluster import PLAYS_PER_TASK, Cluster
 from seqrec_jobs.stages.plan import plan
 from seqrec_jobs.storage import files, schemas
-from seqrec_jobs.storage.columns import read_columns
 from seqrec_jobs.storage.datasets import CATALOGUE
 from seqrec_jobs.storage.days import day_number
 from seqrec_jobs.storage.facts import (
@@ -33,9 +33,10 @@ from seqrec_jobs.storage.facts import (
     FileFacts,
     Funnel,
     Split,
+    WeekFacts,
 )
 from seqrec_jobs.storage.forgotten import Forgotten
-from seqrec_jobs.storage.pieces import day_files, inputs_by_day
+from seqrec_jobs.storage.pieces import inputs_by_day
 from seqrec_jobs.storage.records import (
     DatasetRecord,
     IngestRecord,
@@ -43,13 +44,16 @@ from seqrec_jobs.storage.records import (
 )
 from seqrec_jobs.storage.runs import Run
 from seqrec_jobs.storage.tables import Table, cache_key
-from seqrec_jobs.transforms import catalogue, encode
-from seqrec_jobs.transforms.window import Window, deal_events
+from seqrec_jobs.transforms.catalogue import build_catalogue
+from seqrec_jobs.transforms.encode import encode
+from seqrec_jobs.transforms.events import grouped_events
+from seqrec_jobs.transforms.week_tables import week_tables
+from seqrec_jobs.transforms.window import Window
 from seqrec_model.data.vocabulary import Vocabulary
 from seqrec_model.errors import SeqrecError
 
 log = logging.getLogger("seqrec")
-LAYOUT = 3
+LAYOUT = 4
 """Raised when the same input gives another table, so that no earlier one is reused."""
 
 
@@ -88,20 +92,23 @@ def dataset(run: Run) -> DatasetRecord:
         forgotten,
     )
     table = store.find(DatasetFacts, key)
-    if table is None:
-        plays = sum(day.facts.plays for day in days.values())
-        window = Window(
-            settings,
-            chosen.split,
-            store.draft(DatasetFacts, key),
-            [address for day in days.values() for address in day_files(day)],
-            list(events.values()),
-            _id_files(sources, run.days),
-            max(day.facts.newest for day in days.values()),
-            max(2, -(-plays // PLAYS_PER_TASK)),
-        )
-        facts = _build(window, plays, day_keys, event_days)
-        table = store.commit(window.draft, facts.model_copy(update={"forgotten": forgotten}))
+    if table is None or not all(store.find(WeekFacts, week) for week in table.facts.weeks):
+        with store.staging() as staging:
+            grouped = grouped_events(Cluster(settings), events, f"{staging}/events")
+            split = table.facts.split if table else chosen.split
+            plays = sum(day.facts.plays for day in days.values())
+            window = Window(
+                settings,
+                split,
+                week_tables(run, days, grouped, split),
+                grouped,
+                _id_files(sources, run.days),
+                max(day.facts.newest for day in days.values()),
+                max(2, -(-plays // PLAYS_PER_TASK)),
+                store.draft(DatasetFacts, key),
+                staging,
+            )
+            table = table or store.commit(window.draft, _build(run, window, days, forgotten))
     return DatasetRecord(
         cache_key=key,
         parent=chosen.parent.number if chosen.parent else None,
@@ -123,43 +130,37 @@ def _id_files(sources: list[Table[FileFacts]], days: range) -> list[tuple[str, s
     return [(f"{folder}/tracks/{name}", f"{folder}/listeners/{name}") for folder, name in chunks]
 
 
-def _build(
-    window: Window, plays: int, days: dict[int, str], event_days: dict[int, str]
-) -> DatasetFacts:
-    settings, draft, cluster = window.settings, window.draft, Cluster(window.settings)
+def _build(run: Run, window: Window, days: Days, forgotten: str) -> DatasetFacts:
+    settings, cluster = run.settings, Cluster(run.settings)
     described = (
         read_tracks(settings.input.tracks, settings.input) if settings.input.tracks else None
     )
-    deal_events(cluster, window)
-    tracks = catalogue.build_catalogue(cluster, window, described)
-    fates = np.sum(
-        [read_columns(window.scratch("funnel", p))["sessions"] for p in range(window.parts)], axis=0
-    )
+    tracks = build_catalogue(cluster, window, described)
+    fates = np.sum([week.facts.fates for week in window.weeks], axis=0)
     by_reason = dict(zip(REASONS, map(int, fates), strict=True))
+    plays = sum(day.facts.plays for day in days.values())
     funnel = Funnel(plays=plays, sessions=int(fates.sum()), **by_reason)
     if _learnable(window, tracks, "all") < 2:
         raise SeqrecError(_nothing_left(window, funnel))
     if not window.split.warm and _learnable(window, tracks, "older") < 2:
         log.info("Too few sessions start before the holdout, so there is no holdout")
         split = Split(fresh_since_ms=window.newest_ms + 1, sample=window.split.sample)
-        window = replace(window, split=split)
-        tracks = catalogue.build_catalogue(cluster, window, described)
+        window = replace(window, split=split, weeks=week_tables(run, days, window.events, split))
+        tracks = build_catalogue(cluster, window, described)
+    tracks = encode(cluster, window, tracks)
     tracks = schemas.conform(tracks, schemas.catalogue_schema(window.periods))
-    files.write_parquet(draft.file(CATALOGUE), tracks)
-
-    send = partial(encode.encode_listeners, window)
-    receive = partial(encode.write_neighbours, window, len(tracks))
-    cluster.shuffle("Encode and count neighbours", send, range(window.parts), receive, window.parts)
-    files.remove_folder(draft.file("scratch"))
+    files.write_parquet(window.draft.file(CATALOGUE), tracks)
     return DatasetFacts(
-        days=days,
-        event_days=event_days,
+        days={day: table.cache_key for day, table in days.items()},
+        event_days=window.events.digests,
         funnel=funnel,
         split=window.split,
         tracks=len(tracks),
         parts=window.parts,
         newest_ms=window.newest_ms,
         catalogue=Vocabulary(tracks["key"].to_numpy()).fingerprint,
+        forgotten=forgotten,
+        weeks=[week.cache_key for week in window.weeks],
     )
 
 

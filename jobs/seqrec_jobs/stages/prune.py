@@ -14,7 +14,7 @@ from seqrec_jobs.registry.lineage import LINEAGE
 from seqrec_jobs.registry.relocation import local_path
 from seqrec_jobs.storage import files
 from seqrec_jobs.storage.batches import current, noted
-from seqrec_jobs.storage.facts import TABLES, DatasetFacts, DayFacts, FileFacts
+from seqrec_jobs.storage.facts import TABLES, DatasetFacts, DayFacts, FileFacts, WeekFacts
 from seqrec_jobs.storage.home import TASK_LOGS, inherited
 from seqrec_jobs.storage.leases import removing
 from seqrec_jobs.storage.records import DatasetRecord, PromoteRecord, RegisterRecord
@@ -79,7 +79,7 @@ def prune(
             if run not in finished and time.time() - run.changed < PATIENCE_SECONDS
         ]
         whole = active + sorted(finished, key=lambda run: run.changed)[-1:] * nightly
-        # The next night reuses the files and days of the latest date, or of the last sound one.
+        # The next night reuses files, days and weeks of the latest date, or of the last sound one.
         by_date = sorted(finished, key=lambda run: (run.name[:10], run.changed))
         latest = by_date[-1:] + [run for run in by_date if _promoted(run)][-1:]
 
@@ -96,6 +96,7 @@ def prune(
 
         needed = _tables_of(whole) | tables_of_versions(store, kept)
         needed |= {t for t in _tables_of(latest) if t[0] in (FileFacts.stage, DayFacts.stage)}
+        needed |= _weeks_of(store, whole + latest)
         batches = _old_batches(registry, keep, wanted)
         folders = [
             *(run.folder for run in runs if run not in whole + latest),
@@ -167,6 +168,12 @@ def _promoted(run: StoredRun) -> bool:
 
 def _tables_of(runs: list[StoredRun]) -> Tables:
     return {(r.stage, key) for run in runs for r in run.records.values() for key in r.tables}
+
+
+def _weeks_of(store: Store, runs: list[StoredRun]) -> Tables:
+    keys = (key for stage, key in _tables_of(runs) if stage == DatasetFacts.stage)
+    datasets = filter(None, (store.peek(DatasetFacts, key) for key in keys))
+    return {(WeekFacts.stage, key) for dataset in datasets for key in dataset.facts.weeks}
 
 
 def _versions_of(runs: list[StoredRun]) -> Iterator[int]:

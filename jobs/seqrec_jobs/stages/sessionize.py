@@ -32,6 +32,7 @@ from seqrec_jobs.storage.tables import Draft, Store, cache_key
 from seqrec_jobs.transforms import sessions
 from seqrec_model.data.feedback import classify, is_positive
 from seqrec_model.errors import SeqrecError
+from seqrec_model.runtime.arrays import run_offsets, run_starts
 
 log = logging.getLogger("seqrec")
 QUANTILES = 64
@@ -92,6 +93,7 @@ def _make(run: Run, days: list[tuple[Draft, DayRows]]) -> None:
             **counts,
             quantiles=max(found, key=lambda f: f.plays).quantiles,
             newest=max(f.newest for f in found),
+            busiest=max(f.busiest or 0 for f in found),
             files=[name for f in found for name in f.files],
         )
         run.store.commit(draft, facts)
@@ -117,6 +119,7 @@ def _sessionize(store: Store, settings: Settings, share: _Share) -> DayFacts | N
         quantiles=starts[np.arange(QUANTILES) * len(starts) // QUANTILES].tolist(),
         newest=int(starts[-1]),
         files=[name],
+        busiest=int(np.diff(run_offsets(run_starts(plays["user"]))).max()),
     )
     if whole:
         store.commit(share.draft, facts)

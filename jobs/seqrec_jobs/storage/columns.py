@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqrec_jobs.storage import files
+from seqrec_model.data.vocabulary import part_of
 from seqrec_model.runtime.arrays import Array
 
 Columns = dict[str, Array]
@@ -31,10 +32,9 @@ def part_name(part: int) -> str:
     return f"part-{part:05d}.parquet"
 
 
-def part_of(keys: Array, parts: int) -> Array:
-    """Cut the range of keys into equal parts, in order."""
-    part: Array = (((keys >> 32) + 2**31) * parts) >> 32
-    return part
+def overlapping(part: int, parts: int, others: int) -> range:
+    """Return those of another number of ranges of keys that may share some with this one."""
+    return range(part * others // parts, -(-(part + 1) * others // parts))
 
 
 def part_slices(sorted_keys: Array, parts: int) -> list[slice]:

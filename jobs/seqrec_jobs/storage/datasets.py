@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from seqrec_jobs.storage import files
 from seqrec_jobs.storage.columns import part_name, to_columns
-from seqrec_jobs.storage.facts import DatasetFacts
+from seqrec_jobs.storage.facts import DatasetFacts, WeekFacts
 from seqrec_jobs.storage.profiles import Profiles
 from seqrec_jobs.storage.records import DatasetRecord
 from seqrec_jobs.storage.runs import Run
@@ -50,7 +50,11 @@ class Dataset:
 
     def sequences(self, subset: str) -> list[Path]:
         """Return local files of the `older` or the `fresh` kept sessions."""
-        return sorted(self.run.store.local(self.table, f"sequences/{subset}").glob("*.parquet"))
+        store = self.run.store
+        weeks = [store.get(WeekFacts, key) for key in self.table.facts.weeks]
+        folders = [store.local(table, f"sequences/{subset}") for table in weeks]
+        folders = folders or [store.local(self.table, f"sequences/{subset}")]
+        return [path for folder in folders for path in sorted(folder.glob("*.parquet"))]
 
     def model(self, network: Network, period: str) -> Bundle:
         """Put a network together with the counts of the plays that it was trained on."""

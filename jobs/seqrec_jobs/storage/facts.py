@@ -28,7 +28,7 @@ class Stored(BaseModel):
 
 class Facts(Stored):
     stage: ClassVar[str]
-    """The stage that makes such tables. They are kept in a folder of its name."""
+    """The folder of such tables: the name of the stage that makes them, or `week`."""
 
 
 class DayRows(Stored):
@@ -77,6 +77,8 @@ class DayFacts(Facts):
     newest: int
     files: list[str] = Field(default_factory=lambda: ["plays.parquet"])
     """A large day has one for each range of listeners."""
+    busiest: int | None = None
+    """The most plays that one listener has. Format 1 does not say."""
 
 
 class Funnel(Stored):
@@ -111,6 +113,18 @@ class Split(Stored):
     """Kept back from the parent, so fresh tonight."""
 
 
+class WeekFacts(Facts):
+    stage = "week"
+
+    periods: dict[str, int]
+    """The time as of which each period's counts stand. Without `older`, all plays are older."""
+    part: int
+    parts: int
+    """It holds one of so many ranges of listeners."""
+    fates: list[int]
+    """The sessions that start in the week, by REASONS."""
+
+
 class DatasetFacts(Facts):
     stage = "dataset"
 
@@ -127,6 +141,8 @@ class DatasetFacts(Facts):
     """The fingerprint of its keys."""
     forgotten: str = ""
     """The fingerprint of the listeners who had been forgotten by then."""
+    weeks: list[str] = Field(default_factory=list)
+    """The tables that hold its sequences. One of format 1 holds them itself."""
 
 
 class TreeFacts(Facts):
@@ -173,6 +189,7 @@ class EvaluateFacts(Facts):
 TABLES: tuple[type[Facts], ...] = (
     FileFacts,
     DayFacts,
+    WeekFacts,
     DatasetFacts,
     TreeFacts,
     TrainFacts,

@@ -116,6 +116,12 @@ def open_parquet(address: str, **options: Any) -> pq.ParquetFile:
     return pq.ParquetFile(path, filesystem=system, pre_buffer=is_remote(address), **options)
 
 
+def mapped(address: str) -> pa.NativeFile:
+    """Open a file to read anywhere in it. What is read from a local one is not copied."""
+    system, path = locate(address)
+    return system.open_input_file(path) if is_remote(address) else pa.memory_map(path)
+
+
 def entries(address: str, *, recursive: bool = False) -> list[Any]:
     """List a folder as Arrow `FileInfo`s, by path. A missing folder is empty."""
     system, path = locate(address)

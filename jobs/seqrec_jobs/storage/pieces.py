@@ -11,7 +11,6 @@ from seqrec_jobs.storage import files
 from seqrec_jobs.storage.columns import (
     Columns,
     concatenate,
-    part_of,
     read_columns,
     take,
     to_columns,
@@ -19,6 +18,7 @@ from seqrec_jobs.storage.columns import (
 from seqrec_jobs.storage.digests import joined
 from seqrec_jobs.storage.facts import DayFacts, DayRows, FileFacts
 from seqrec_jobs.storage.tables import Table
+from seqrec_model.data.vocabulary import part_of
 
 DAY_GROUP_ROWS = 16_384
 

@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqrec_jobs.storage import files, schemas
-from seqrec_jobs.storage.columns import part_of
-from seqrec_model.data.vocabulary import keys_of
+from seqrec_model.data.vocabulary import keys_of, part_of
 from seqrec_model.inference.bundle import Played
 
 

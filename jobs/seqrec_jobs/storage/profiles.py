@@ -16,11 +16,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from seqrec_jobs.storage import files
-from seqrec_jobs.storage.columns import part_name, part_of
+from seqrec_jobs.storage.columns import part_name
 from seqrec_jobs.storage.facts import DatasetFacts
 from seqrec_jobs.storage.played import PlayedIndex, beside
 from seqrec_jobs.storage.tables import Store, Table
-from seqrec_model.data.vocabulary import keys_of
+from seqrec_model.data.vocabulary import keys_of, part_of
 from seqrec_model.errors import SeqrecError
 from seqrec_model.runtime.arrays import Array, run_offsets, run_starts
 

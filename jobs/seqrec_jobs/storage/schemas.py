@@ -61,15 +61,20 @@ TRACK_IDS = pa.schema([("key", pa.int64()), *map(TRACKS.field, ("track_id", "tit
 
 DAY = KEYED_PLAYS.append(pa.field("opens", pa.bool_()))
 """Sorted by listener and time. `opens` marks the first play of a session."""
+JUDGED = pa.schema(
+    [
+        *_MOMENT,
+        *((name, pa.uint8()) for name in ("flags", "feedback", "subset")),
+        *((name, pa.bool_()) for name in ("opens", "opens_piece")),
+    ]
+)
+"""A week's plays, in the same order. `flags` are the plays' own; `feedback` heeds events too."""
 
 _FEEDBACK = ("feedback", pa.list_(pa.uint8()))
-SEQUENCES = pa.schema([("tracks", pa.list_(pa.int32())), _FEEDBACK])
-"""A row per session. Its tracks are catalogue indices."""
-CASES = pa.schema(
-    [("tracks", pa.list_(pa.int64())), _FEEDBACK, ("user_id", pa.string()), ("opens", pa.bool_())]
-)
-"""The same with keys, so that a model with another catalogue can be scored on them. A long session
-is cut into rows, and `opens` marks its first. Format 1 lacks that column."""
+SEQUENCES = pa.schema([("tracks", pa.list_(pa.int64())), _FEEDBACK])
+"""A row per session. Its tracks are keys; in format 1, catalogue indices."""
+CASES = pa.schema([*SEQUENCES, ("user_id", pa.string()), ("opens", pa.bool_())])
+"""A long session is cut into rows, and `opens` marks its first. Format 1 lacks that column."""
 PROFILES = pa.schema(
     [
         ("user_id", pa.string()),

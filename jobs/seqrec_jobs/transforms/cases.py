@@ -41,8 +41,8 @@ def drawn_cases(
     gap_ms, by_end = settings.sessions.gap_minutes * 60_000, settings.input.by_end
     plays = sessions.sessionize(read_share(pieces, 0, parts), gap_ms, by_end=by_end)
     events = [piece for day in inputs_by_day(sources, events=True).values() for piece in day.pieces]
-    if events and len((said := read_share(events, 0, parts))["user"]):
-        plays["flags"] = sessions.apply_events(plays, said)
+    if events:
+        plays["flags"] = sessions.apply_events(plays, read_share(events, 0, parts))
     plays = take(plays, ~sessions.automated(plays, settings.filter.max_daily_plays))
     offsets = run_offsets(sessions.cut(plays["opens"], settings.filter.max_plays))
     feedback = classify(plays["ms"], plays["flags"], settings.feedback.listen_seconds)

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from seqrec_jobs.spark.cluster import Cluster
 from seqrec_jobs.storage import files, schemas
 from seqrec_jobs.storage.columns import part_slices
-from seqrec_jobs.transforms.window import MERGE, Window, judge_listeners
-from seqrec_model.data.counts import NEVER
+from seqrec_jobs.storage.weeks import read_totals
+from seqrec_jobs.transforms.window import Window
+from seqrec_model.data.counts import BY_PLAY, COMBINED, NEVER
 from seqrec_model.data.vocabulary import keys_of
 from seqrec_model.errors import SeqrecError
 from seqrec_model.runtime.arrays import run_starts
@@ -22,15 +23,12 @@ CHUNKS_PER_TASK = 16
 
 
 def build_catalogue(cluster: Cluster, window: Window, described: pa.Table | None) -> pa.Table:
-    """Run the first pass. Labels from the tracks file, `described`, outrank those in the logs."""
-    groups = range(0, len(window.chunks), CHUNKS_PER_TASK)
-    items: list[int | slice] = [
-        *range(window.parts),
-        *(slice(g, g + CHUNKS_PER_TASK) for g in groups),
-    ]
-    send, receive = partial(_send, window), partial(_receive, window)
+    """Add up the weeks' totals. Labels from the tracks file, `described`, outrank the logs'."""
+    chunks = window.chunks
+    items = [chunks[at : at + CHUNKS_PER_TASK] for at in range(0, len(chunks), CHUNKS_PER_TASK)]
+    send, receive = partial(_send_ids, window.parts), partial(_receive, window)
     catalogue = pa.concat_tables(
-        cluster.shuffle("Count tracks", send, items, receive, window.parts)
+        cluster.shuffle("Add up tracks", send, items, receive, window.parts)
     )
     return catalogue if not len(catalogue) else _described(window, catalogue, described)
 
@@ -69,31 +67,34 @@ def _described(window: Window, played: pa.Table, described: pa.Table | None) -> 
     return pa.table(columns)
 
 
-def _send(window: Window, item: int | slice) -> Iterator[tuple[int, pa.Table]]:
-    """Send a range of listeners' counts, or the ids in some chunks of input."""
-    if isinstance(item, int):
-        yield from judge_listeners(window, item)
-        return
-    for kind in range(2):
-        ids = _distinct([files.open_parquet(chunk[kind]).read() for chunk in window.chunks[item]])
-        for part, rows in enumerate(part_slices(ids["key"].to_numpy(), window.parts)):
+def _send_ids(parts: int, chunks: list[tuple[str, str]]) -> Iterator[tuple[int, pa.Table]]:
+    for addresses in zip(*chunks, strict=True):
+        ids = _distinct([files.open_parquet(address).read() for address in addresses])
+        for part, rows in enumerate(part_slices(ids["key"].to_numpy(), parts)):
             yield part, ids.take(np.arange(rows.start, rows.stop))  # a slice would pickle whole
 
 
 def _receive(window: Window, part: int, pieces: list[pa.Table]) -> pa.Table:
-    def having(column: str) -> list[pa.Table]:
-        return [piece for piece in pieces if column in piece.column_names]
+    def having(column: str) -> pa.Table:
+        return _distinct([piece for piece in pieces if column in piece.column_names])
 
-    files.write_parquet(window.scratch("listeners", part), _distinct(having("user_id")))
-    counts = pa.concat_tables(having("all.plays"))
-    names = counts.column_names[1:]
-    rules = [(name, MERGE.get(name.split(".")[1], "sum")) for name in names]
-    totals = counts.group_by("key", use_threads=False).aggregate(rules).sort_by("key")
-    ids = _distinct(having("track_id"))
-    table = ids.take(pc.index_in(totals["key"], ids["key"].combine_chunks()))
-    for name, rule in rules:
-        table = table.append_column(name, totals[f"{name}_{rule}"].cast(pa.float32(), safe=False))
+    files.write_parquet(window.scratch("listeners", part), having("user_id"))
+    totals = {period: _totals(window, period, part) for period in window.periods}
+    table, keys = having("track_id"), totals["all"]["key"]
+    table = table.take(pc.index_in(keys, table["key"].combine_chunks()))
+    for period, found in totals.items():
+        rows = found.take(pc.index_in(keys, found["key"].combine_chunks()))
+        for name in BY_PLAY:
+            column = rows[name].cast(pa.float32(), safe=False)
+            table = table.append_column(f"{period}.{name}", column)
     return table
+
+
+def _totals(window: Window, period: str, part: int) -> pa.Table:
+    rows = pa.table(read_totals(window.weeks, period, window.periods[period], part, window.parts))
+    rules = [(name, COMBINED.get(name, "sum")) for name in BY_PLAY]
+    totals = rows.group_by("key", use_threads=False).aggregate(rules)
+    return totals.rename_columns({f"{name}_{rule}": name for name, rule in rules}).sort_by("key")
 
 
 def _distinct(tables: list[pa.Table]) -> pa.Table:

@@ -1,78 +1,75 @@
-"""The second pass over the window: sequences, cases, profiles, and each track's neighbours."""
+"""From the weeks to the catalogue's indices: cases, profiles, and each track's neighbours."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from seqrec_jobs.spark.cluster import Cluster
 from seqrec_jobs.storage import files, schemas
-from seqrec_jobs.storage.columns import Columns, concatenate, part_name, read_columns, take
-from seqrec_jobs.storage.datasets import CATALOGUE
+from seqrec_jobs.storage.columns import (
+    Columns,
+    concatenate,
+    part_name,
+    part_slices,
+    take,
+)
 from seqrec_jobs.storage.played import beside, write_played
 from seqrec_jobs.storage.profiles import write_profiles
-from seqrec_jobs.transforms.split import FRESH, OLDER, SAMPLE
-from seqrec_jobs.transforms.window import Window, in_period
-from seqrec_model.data.counts import DAY_MS
-from seqrec_model.data.neighbours import contexts, count_neighbours
+from seqrec_jobs.storage.weeks import read_neighbours, read_plays
+from seqrec_jobs.transforms import sessions
+from seqrec_jobs.transforms.split import FRESH, SAMPLE, in_period
+from seqrec_jobs.transforms.window import Window
+from seqrec_model.data.counts import count_listeners
+from seqrec_model.data.neighbour_counts import add_neighbours
 from seqrec_model.data.sessions import Sessions
 from seqrec_model.data.vocabulary import UNKNOWN, Vocabulary
 from seqrec_model.inference.requests import MAX_PROFILE_PLAYS
-from seqrec_model.runtime.arrays import Array, grouping, offsets_of, run_offsets, run_starts, spans
-from seqrec_model.training.stream import FINGERPRINT
+from seqrec_model.runtime.arrays import Array, offsets_of, run_offsets, run_starts, spans
 
-SESSIONS_PER_GROUP = 4096
-CONTEXTS_PER_TRACK = 2000
-"""About how many of a track's newest plays its neighbours are counted from."""
 MAX_CASE_PLAYS = 1_000_000
 
 
-def encode_listeners(window: Window, part: int) -> Iterator[tuple[int, Columns]]:
-    """Write one range of listeners' tables, and send each play's context to its track's range."""
-    tracks = files.open_parquet(window.draft.file(CATALOGUE)).read(["key", "track_id"])
-    vocabulary = Vocabulary(tracks["key"].to_numpy())
-    plays, keys = (
-        read_columns(window.scratch("plays", part)),
-        read_columns(window.scratch("keys", part))["key"],
+def encode(cluster: Cluster, window: Window, tracks: pa.Table) -> pa.Table:
+    """Write the tables. Return the catalogue with the totals that go by listener."""
+    files.write_parquet(window.scratch("tracks"), tracks.select(["key", "track_id"]))
+    send, receive = partial(_encode_listeners, window), partial(_encode_tracks, window)
+    label, parts = "Write profiles and add up neighbours", window.parts
+    found = concatenate(cluster.shuffle(label, send, range(parts), receive, parts))
+    for name, column in found.items():
+        tracks = tracks.append_column(name, pa.array(column.astype(np.float32)))
+    return tracks
+
+
+def _encode_listeners(window: Window, part: int) -> Iterator[tuple[int, Columns]]:
+    """Write one range of listeners' tables, and send their totals on by range of tracks."""
+    tracks = files.open_parquet(window.scratch("tracks")).read()
+    vocabulary, names = Vocabulary(tracks["key"].to_numpy()), tracks["track_id"].combine_chunks()
+    plays = sessions.by_listener(read_plays(window.weeks, part, window.parts))[0]
+    plays["code"] = vocabulary.index_plays(plays["track"])
+    listeners, events = (
+        files.open_parquet(window.scratch("listeners", part)).read(),
+        window.events.of(part, window.parts),
     )
-    plays["track"] = vocabulary.index(keys)[plays["code"]]
-    listeners = files.open_parquet(window.scratch("listeners", part)).read()
-
-    def ids_of(users: Array) -> pa.Array:
-        return listeners["user_id"].take(pc.index_in(users, listeners["key"].combine_chunks()))
-
-    def write(name: str, table: pa.Table, schema: pa.Schema, **options: int) -> None:
-        table = schemas.conform(table, schema)
-        files.write_parquet(window.draft.file(f"{name}/{part_name(part)}"), table, **options)
-
-    for name, subset in (("older", OLDER), ("fresh", FRESH)):
-        kept = _pieces(take(plays, plays["kept"] & (plays["subset"] == subset)))
-        table = pa.table(kept.to_arrow(), metadata={FINGERPRINT: vocabulary.fingerprint})
-        write(f"sequences/{name}", table, schemas.SEQUENCES, row_group_size=SESSIONS_PER_GROUP)
-    newer = plays["start"] >= window.split.fresh_since_ms
-    for name, rows in (
-        ("holdout", newer & (plays["subset"] == FRESH)),
-        ("sample", plays["subset"] == SAMPLE),
-    ):
-        cases = take(plays, np.flatnonzero(rows)[: MAX_CASE_PLAYS // window.parts])
-        cases["opens_piece"] |= run_starts(cases["user"])
-        by_key = replace(_pieces(cases), tracks=keys[cases["code"]]).to_arrow()
-        firsts = take(cases, cases["opens_piece"])
-        more = {"user_id": ids_of(firsts["user"]), "opens": firsts["opens"]}
-        write(f"cases/{name}", pa.table(by_key | more), schemas.CASES)
+    _write_cases(window, part, plays, listeners)
+    totals: Columns = {}
     for period, end_ms in window.periods.items():
-        rows = in_period(plays, period)
+        chosen = {name: plays[name] for name in ("user", "code", "feedback", "start")}
+        chosen = take(chosen, in_period(plays, period))
+        totals |= {f"{period}.{n}": c for n, c in count_listeners(chosen, len(tracks)).items()}
         if period == "older":  # only the holdout's listeners are looked up
-            rows &= np.isin(plays["user"], np.unique(plays["user"][plays["subset"] == FRESH]))
-        disliked = read_columns(window.scratch(f"disliked-{period}", part))
+            theirs = np.unique(plays["user"][plays["subset"] == FRESH])
+            chosen = take(chosen, np.isin(chosen["user"], theirs))
+        before_ms = end_ms if period == "older" else np.iinfo(np.int64).max  # events may be later
+        disliked = sessions.dislikes(plays, events, before_ms)
         disliked["track"] = vocabulary.index(disliked["track"])
         named = np.isin(disliked["user"], listeners["key"].to_numpy())
         disliked = take(disliked, named & (disliked["track"] != UNKNOWN))
-        most = window.settings.blend.profile_plays
-        played = _played(plays, rows, disliked, most, end_ms)
-        users, names = played["key"].to_numpy(), tracks["track_id"].combine_chunks()
-        by_id = {"user_id": ids_of(users), "track_ids": _named(played["tracks"], names)}
+        played = _played(chosen, disliked, window.settings.blend.profile_plays, end_ms)
+        users = played["key"].to_numpy()
+        by_id = {"user_id": _ids(listeners, users), "track_ids": _named(played["tracks"], names)}
         by_id |= {name: played[name] for name in ("feedback", "age_minutes")}
         by_id["disliked"] = _named(played["disliked"], names)
         address = window.draft.file(f"profiles/{period}/{part_name(part)}")
@@ -80,11 +77,28 @@ def encode_listeners(window: Window, part: int) -> Iterator[tuple[int, Columns]]
         if period == "all":
             write_played(beside(address), played)
 
-    yield from _contexts(window, plays, len(vocabulary))
+    heard = np.flatnonzero(totals["all.listeners"])
+    totals = take(totals, heard) | {"track": heard}
+    for target, rows in enumerate(part_slices(vocabulary.keys[heard], window.parts)):
+        yield target, take(totals, rows)
 
 
-def _pieces(plays: Columns) -> Sessions:
-    return Sessions(run_offsets(plays["opens_piece"]), plays["track"], plays["feedback"])
+def _write_cases(window: Window, part: int, plays: Columns, listeners: pa.Table) -> None:
+    newer = plays["start"] >= window.split.fresh_since_ms
+    for name, rows in (
+        ("holdout", newer & (plays["subset"] == FRESH)),
+        ("sample", plays["subset"] == SAMPLE),
+    ):
+        cases = take(plays, np.flatnonzero(rows)[: MAX_CASE_PLAYS // window.parts])
+        opens = cases["opens_piece"] | run_starts(cases["user"])
+        pieces = Sessions(run_offsets(opens), cases["track"], cases["feedback"]).to_arrow()
+        more = {"user_id": _ids(listeners, cases["user"][opens]), "opens": cases["opens"][opens]}
+        table = schemas.conform(pa.table(pieces | more), schemas.CASES)
+        files.write_parquet(window.draft.file(f"cases/{name}/{part_name(part)}"), table)
+
+
+def _ids(listeners: pa.Table, users: Array) -> pa.Array:
+    return listeners["user_id"].take(pc.index_in(users, listeners["key"].combine_chunks()))
 
 
 def _named(column: pa.ChunkedArray, names: pa.Array) -> pa.ListArray:
@@ -92,10 +106,9 @@ def _named(column: pa.ChunkedArray, names: pa.Array) -> pa.ListArray:
     return pa.ListArray.from_arrays(lists.offsets, names.take(lists.values))
 
 
-def _played(plays: Columns, rows: Array, disliked: Columns, most: int, end_ms: int) -> pa.Table:
+def _played(plays: Columns, disliked: Columns, most: int, end_ms: int) -> pa.Table:
     """Return the newest plays and dislikes of each listener."""
-    rows = np.flatnonzero(rows)
-    players = plays["user"][rows]
+    players = plays["user"]
     users = np.union1d(players[run_starts(players)], disliked["user"])
 
     def newest(owners: Array, count: int) -> tuple[Array, Array]:
@@ -103,10 +116,9 @@ def _played(plays: Columns, rows: Array, disliked: Columns, most: int, end_ms: i
         lengths = (ends - starts).clip(max=count)
         return offsets_of(lengths), spans(ends - lengths, lengths)
 
-    offsets, places = newest(players, most)
-    kept = rows[places]
+    offsets, kept = newest(players, most)
     columns = {
-        "tracks": plays["track"][kept],
+        "tracks": plays["code"][kept],
         "feedback": plays["feedback"][kept],
         "age_minutes": ((end_ms - plays["start"][kept]).clip(min=0) // 60_000).astype(np.int32),
     }
@@ -116,42 +128,17 @@ def _played(plays: Columns, rows: Array, disliked: Columns, most: int, end_ms: i
     return pa.table({"key": users} | lists)
 
 
-def _contexts(window: Window, plays: Columns, tracks: int) -> Iterator[tuple[int, Columns]]:
-    rows = np.flatnonzero(plays["subset"] != SAMPLE)
-    rows = rows[grouping((window.newest_ms - plays["start"][rows]) // 60_000)[1]]  # newest first
-    groups, order = grouping(plays["track"][rows] * 2 + plays["subset"][rows])
-    bounds = run_offsets(run_starts(groups))
-    most = max(CONTEXTS_PER_TRACK // window.parts, 16)
-    rows = rows[order[spans(bounds[:-1], np.diff(bounds).clip(max=most))]]
-    starts = [_owners(part, window.parts, tracks).start for part in range(window.parts)]
-    offsets = run_offsets(plays["opens"])
-    for part, some in enumerate(np.split(rows, np.searchsorted(plays["track"][rows], starts[1:]))):
-        some = np.sort(some)  # reads the plays in order, and repeats compress in the shuffle
-        yield (
-            part,
-            {
-                "track": plays["track"][some],
-                "subset": plays["subset"][some],
-                "day": ((plays["start"][some] - window.newest_ms) / DAY_MS).astype(np.float32),
-                "around": contexts(offsets, plays["track"], some),
-            },
-        )
-
-
-def write_neighbours(window: Window, tracks: int, part: int, pieces: list[Columns]) -> None:
-    seen, owners = concatenate(pieces), _owners(part, window.parts, tracks)
-    pieces.clear()
+def _encode_tracks(window: Window, part: int, pieces: list[Columns]) -> Columns:
+    """Write one range of tracks' neighbours, and return the sums of their totals."""
+    keys = files.open_parquet(window.scratch("tracks")).read(["key"])["key"].to_numpy()
+    catalogue, most = Vocabulary(keys), window.settings.blend.neighbours
+    owners = range(len(keys))[part_slices(keys, window.parts)[part]]
     for period, end_ms in window.periods.items():
-        rows = np.flatnonzero(in_period(seen, period))
-        in_order, order = grouping(seen["track"][rows])
-        offsets = np.searchsorted(in_order, np.arange(owners.start, owners.stop + 1))
-        age_days = ((end_ms - window.newest_ms) / DAY_MS - seen["day"]).clip(min=0)
-        most = window.settings.blend.neighbours
-        found = count_neighbours(owners, offsets, rows[order], seen["around"], age_days, most)
+        rows = read_neighbours(window.weeks, period, end_ms, part, window.parts)
+        found = add_neighbours(*rows, catalogue, owners, most)
         address = window.draft.file(f"neighbours/{period}/{part_name(part)}")
         table = schemas.conform(found.to_arrow(), schemas.NEIGHBOURS)
         files.write_parquet(address, table, compression="none")
-
-
-def _owners(part: int, parts: int, tracks: int) -> range:
-    return range(part * tracks // parts, (part + 1) * tracks // parts)
+    totals = concatenate(pieces)
+    places = totals.pop("track") - owners.start
+    return {name: np.bincount(places, column, len(owners)) for name, column in totals.items()}

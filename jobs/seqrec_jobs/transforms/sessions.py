@@ -1,6 +1,8 @@
 """The rules that turn plays into sessions, as pure functions on columns."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from seqrec_jobs.config.settings import FilterSettings
 from seqrec_jobs.storage.columns import Columns, concatenate, take
@@ -30,13 +32,20 @@ def sessionize(plays: Columns, gap_ms: float, *, by_end: bool = False) -> Column
 def stitch(days: list[Columns], gap_ms: float) -> Columns:
     """Join days that were sessionized apart, given in order, as if sessionized together."""
     plays = concatenate(days)
-    runs = run_offsets(run_starts(plays["user"], plays["start"] // DAY_MS))
-    order = np.argsort(plays["user"][runs[:-1]], kind="stable")
-    lengths = np.diff(runs)[order]
-    plays = take(plays, spans(runs[order], lengths))
-    seams = np.cumsum(lengths)[:-1]
+    plays, seams = by_listener(plays, plays["start"] // DAY_MS)
     plays["opens"][seams] = _breaks(take(plays, seams - 1), take(plays, seams), gap_ms)
     return plays
+
+
+def by_listener(plays: Columns, *apart: Array) -> tuple[Columns, Array]:
+    """Stably sort plays that come in long runs of one listener. Also return where runs now meet.
+
+    A change in any of the columns `apart` ends a run too.
+    """
+    runs = run_offsets(run_starts(plays["user"], *apart))
+    order = np.argsort(plays["user"][runs[:-1]], kind="stable")
+    lengths = np.diff(runs)[order]
+    return take(plays, spans(runs[order], lengths)), np.cumsum(lengths)[:-1]
 
 
 def _breaks(before: Columns, after: Columns, gap_ms: float) -> Array:
@@ -72,8 +81,10 @@ def _merge_duplicates(plays: Columns, times: Array) -> Columns:
 
 def apply_events(plays: Columns, events: Columns) -> Array:
     """Return the plays' flags, with those that events had set by the time each play ended."""
+    played, said = (pa.array(rows["track"] ^ rows["user"]) for rows in (plays, events))
+    rows = pc.indices_nonzero(pc.is_in(played, said)).to_numpy()
+    events = take(events, pc.indices_nonzero(pc.is_in(said, played.take(rows))).to_numpy())
     flags, count = plays["flags"].copy(), len(events["user"])
-    rows = np.flatnonzero(np.isin(plays["track"] ^ plays["user"], events["track"] ^ events["user"]))
     user, track = (np.append(events[name], plays[name][rows]) for name in ("user", "track"))
     # An event at the very end of a play belongs to the next one, which starts then.
     ends = plays["start"][rows] + (plays["ms"][rows] - 1).clip(min=0)

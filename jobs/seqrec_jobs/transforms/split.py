@@ -1,5 +1,7 @@
 """Which sessions are old, which are fresh, and which are kept back for promotion."""
 
+from collections.abc import Container
+
 import numpy as np
 
 from seqrec_jobs.config.settings import DatasetSettings
@@ -11,6 +13,31 @@ from seqrec_model.runtime.arrays import Array, run_offsets
 
 OLDER, FRESH, SAMPLE = range(3)
 """The subsets."""
+
+
+def periods_of(split: Split, newest_ms: int) -> dict[str, int]:
+    """Counts are made for all plays and, to score the holdout, for those before it."""
+    older = {} if split.warm else {"older": min(split.fresh_since_ms, newest_ms)}
+    return {"all": newest_ms} | older
+
+
+def in_period(plays: Columns, period: str) -> Array:
+    chosen: Array = plays["subset"] == OLDER if period == "older" else plays["subset"] != SAMPLE
+    return chosen
+
+
+def until(split: Split, end_ms: int, days: Container[int]) -> Split:
+    """Keep what bears on sessions that start before a time, and lie within these days.
+
+    For most weeks that is nothing, whichever night asks.
+    """
+    return Split(
+        fresh_since_ms=min(split.fresh_since_ms, end_ms),
+        sample=split.sample if split.sample.since_ms < end_ms else Sample(),
+        warm=split.warm or split.fresh_since_ms >= end_ms,
+        changed_days=tuple(day for day in split.changed_days if day in days),
+        parents_sample=split.parents_sample if split.parents_sample.since_ms < end_ms else Sample(),
+    )
 
 
 def in_sample(sample: Sample, users: Array, starts: Array) -> Array:
