@@ -119,7 +119,9 @@ class Catalogue:
     def album_places(self) -> Array:
         """Return each track's place on its album, from 0. So is that of a track on none."""
         places = np.zeros(len(self), np.int32)
-        tracks = np.setdiff1d(np.flatnonzero(self.following >= 0), self.following)
+        firsts = self.following >= 0
+        firsts[self.following[firsts]] = False
+        tracks = np.flatnonzero(firsts)
         while len(tracks := tracks[self.following[tracks] >= 0]):
             places[self.following[tracks]] = places[tracks] + 1
             tracks = self.following[tracks]

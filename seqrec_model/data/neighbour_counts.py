@@ -5,6 +5,7 @@ Both keep only each track's strongest neighbours.
 
 import numpy as np
 
+from seqrec_model.data.key_index import KeyIndex
 from seqrec_model.data.neighbours import (
     AHEAD,
     COUNT_OF,
@@ -19,7 +20,7 @@ from seqrec_model.data.neighbours import (
     STEPS,
     Neighbours,
 )
-from seqrec_model.data.vocabulary import UNKNOWN, Vocabulary
+from seqrec_model.data.vocabulary import UNKNOWN
 from seqrec_model.runtime.arrays import Array, compiled, grouping, offsets_of
 
 MOST_PLAYS = 2000
@@ -52,19 +53,19 @@ def count_neighbours(
 
 
 def add_neighbours(
-    rows: Neighbours, keys: Array, age_days: Array, catalogue: Vocabulary, wanted: range, most: int
+    rows: Neighbours, keys: Array, age_days: Array, index: KeyIndex, wanted: range, most: int
 ) -> Neighbours:
     """Return the sums for a range of the catalogue. Rows name tracks by key, and are of those only.
 
     Give the newest rows first, since only MOST_PLAYS plays count.
     """
-    owners, order = grouping(catalogue.index_plays(keys) - wanted.start)
+    owners, order = grouping(index(keys) - wanted.start)
     offsets = np.searchsorted(owners, np.arange(len(wanted) + 1))
     entries = np.diff(offsets_of(np.diff(rows.offsets)[order])[offsets])
     lately = np.exp(-age_days / LATELY_DAYS).astype(np.float32)
     given = rows.offsets, rows.tracks, rows.counts, rows.plays
     lengths, found, counts, plays = _add(offsets, order, entries, *given, lately, most)
-    offsets, tracks = offsets_of(lengths), catalogue.index_plays(found)
+    offsets, tracks = offsets_of(lengths), index(found)
     if not (known := tracks != UNKNOWN).all():
         offsets, tracks, counts = offsets_of(known)[offsets], tracks[known], counts[known]
     return Neighbours(offsets, tracks, counts, plays)

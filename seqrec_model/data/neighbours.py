@@ -1,11 +1,11 @@
 """For each track, the tracks played around it and how often. `neighbour_counts` makes them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from seqrec_model.data.folders import stored_as
 from seqrec_model.runtime.arrays import Array, offsets_of
@@ -37,28 +37,22 @@ class Neighbours:
         return self.tracks[self.offsets[track] : self.offsets[track + 1]]
 
     def to_arrow(self) -> pa.Table:
-        counts = pa.LargeBinaryArray.from_buffers(
-            pa.large_binary(),
-            len(self.plays),
-            [None, pa.py_buffer(self.offsets * KINDS), pa.py_buffer(self.counts)],
+        buffers = [None, pa.py_buffer(self.offsets * KINDS), pa.py_buffer(self.counts)]
+        return pa.table(
+            {
+                "tracks": pa.LargeListArray.from_arrays(self.offsets, self.tracks),
+                "counts": pa.Array.from_buffers(pa.large_binary(), len(self.plays), buffers),
+                "plays": self.plays[:, 0],
+                "plays_lately": self.plays[:, 1],
+            }
         )
-        lists = {"tracks": pa.ListArray.from_arrays(self.offsets, self.tracks), "counts": counts}
-        return pa.table(lists | {"plays": self.plays[:, 0], "plays_lately": self.plays[:, 1]})
 
     @classmethod
-    def from_arrow(cls, files: Sequence[Any]) -> "Neighbours":
-        """Read the Parquet files of consecutive ranges of tracks, one at a time to save memory."""
-        groups = [file.metadata.row_group(g) for file in files for g in range(file.num_row_groups)]
-        room = sum(group.column(0).num_values for group in groups)
-        tracks, counts = np.empty(room, np.int32), np.empty((room, KINDS), np.uint8)
-        lengths, plays, filled = [], [], 0
-        for batch in (batch for file in files for batch in file.iter_batches(65_536)):
-            flat, data = batch["tracks"].flatten().to_numpy(), batch["counts"].buffers()[2]
-            tracks[filled : filled + len(flat)] = flat
-            raw = np.frombuffer(data or b"", np.uint8, len(flat) * KINDS)
-            counts[filled : filled + len(flat)] = raw.reshape(-1, KINDS)
-            filled += len(flat)
-            lengths.append(batch["tracks"].value_lengths().to_numpy())
-            plays.append(np.column_stack([batch["plays"], batch["plays_lately"]]))
-        offsets = offsets_of(np.concatenate(lengths))
-        return cls(offsets, tracks[:filled], counts[:filled], np.concatenate(plays))
+    def from_arrow(cls, table: pa.Table) -> "Neighbours":
+        offsets = offsets_of(pc.list_value_length(table["tracks"]).to_numpy())
+        counts = table["counts"].combine_chunks()
+        start = np.frombuffer(counts.buffers()[1], np.int64)[counts.offset] if len(counts) else 0
+        content = np.frombuffer(counts.buffers()[2], np.uint8, offsets[-1] * KINDS, start)
+        plays = np.column_stack([table["plays"], table["plays_lately"]])
+        tracks = pc.list_flatten(table["tracks"]).to_numpy()
+        return cls(offsets, tracks, content.reshape(-1, KINDS), plays)

@@ -13,7 +13,7 @@ import numpy as np
 import xxhash
 
 from seqrec_model.errors import SeqrecError
-from seqrec_model.runtime.arrays import Array, compiled, offsets_of
+from seqrec_model.runtime.arrays import Array
 
 UNKNOWN = -1
 
@@ -42,17 +42,6 @@ class Vocabulary:
         places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
         return np.where(self.keys[places] == keys, places, UNKNOWN).astype(np.int32)
 
-    def index_plays(self, keys: Array) -> Array:
-        """Do as `index`, ten times as fast for millions of keys in no order."""
-        return _index(self.keys, self._directory, keys)
-
-    @cached_property
-    def _directory(self) -> Array:
-        """Where each of many equal ranges of keys starts. Keys are hashes, so each has few."""
-        ranges = 2 * len(self)
-        sizes = np.bincount(part_of(self.keys, ranges), minlength=ranges)
-        return offsets_of(sizes).clip(max=len(self) - 1).astype(np.int32)
-
     @cached_property
     def fingerprint(self) -> str:
         return xxhash.xxh3_64_hexdigest(np.ascontiguousarray(self.keys).data)
@@ -64,21 +53,3 @@ class Vocabulary:
                 f"{what} was made for vocabulary {fingerprint}, not {self.fingerprint}. "
                 "Run the stages again from `dataset`."
             )
-
-
-_part_of = compiled(part_of)
-
-
-@compiled
-def _index(known: Array, directory: Array, keys: Array) -> Array:
-    indices = np.empty(len(keys), np.int32)
-    for start in range(0, len(keys), 1024):  # in two loops, the processor waits for less memory
-        rows = range(start, min(start + 1024, len(keys)))
-        for row in rows:
-            indices[row] = directory[_part_of(keys[row], len(directory) - 1)]
-        for row in rows:
-            place = indices[row]
-            while known[place] < keys[row] and place < len(known) - 1:
-                place += 1
-            indices[row] = place if known[place] == keys[row] else UNKNOWN
-    return indices

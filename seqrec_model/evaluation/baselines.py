@@ -10,7 +10,7 @@ from seqrec_model.data.sessions import Sessions
 from seqrec_model.evaluation.metrics import K
 from seqrec_model.inference.bundle import Bundle
 from seqrec_model.inference.query import Query
-from seqrec_model.runtime.arrays import Array, grouping, spans
+from seqrec_model.runtime.arrays import Array, distinct, grouping, spans
 
 System = Callable[[Query], Array]
 """Returns its best tracks in order: at least K of them, where there are so many."""
@@ -59,7 +59,7 @@ class SessionKnn:
     NEIGHBOURS, SESSIONS_PER_TRACK, LOOK_BACK = 50, 200, 10
 
     def __init__(self, past: Sessions, tracks: int) -> None:
-        pairs = np.unique(np.repeat(np.arange(len(past)), past.lengths) << 32 | past.tracks)
+        pairs = distinct(np.repeat(np.arange(len(past)), past.lengths) << 32 | past.tracks)
         sessions, self.tracks = pairs >> 32, pairs & 0xFFFFFFFF
         self.offsets = np.searchsorted(sessions, np.arange(len(past) + 1))
         self.sizes = np.diff(self.offsets)

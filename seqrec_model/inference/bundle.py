@@ -15,6 +15,7 @@ from seqrec_model.data.counts import Counts
 from seqrec_model.data.feedback import standing_dislikes
 from seqrec_model.data.folders import arrays_of, load_folder, record_of, save_folder, under
 from seqrec_model.data.neighbours import Neighbours
+from seqrec_model.data.played import Played
 from seqrec_model.data.vocabulary import UNKNOWN, keys_of
 from seqrec_model.network.network import Network
 from seqrec_model.network.storage import load_network
@@ -24,15 +25,6 @@ from seqrec_model.runtime.arrays import Array
 VERSION_FILE = "version.txt"
 """In a registered model's folder, the number of its version."""
 ProfileLookup = Callable[[str], dict[str, Any] | None]
-
-
-class Played(NamedTuple):
-    """A listener's profile, with catalogue indices for ids."""
-
-    tracks: Array
-    feedback: Array
-    age_minutes: Array
-    disliked: Array
 
 
 class Listeners(NamedTuple):

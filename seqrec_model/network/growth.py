@@ -10,7 +10,7 @@ from seqrec_model.data.sessions import Sessions
 from seqrec_model.data.vocabulary import Vocabulary
 from seqrec_model.errors import SeqrecError
 from seqrec_model.network.network import Network, first_output, make_output
-from seqrec_model.runtime.arrays import Array, LazyRows, Rows, compiled
+from seqrec_model.runtime.arrays import Array, LazyRows, Rows, compiled, distinct
 from seqrec_model.tree.graft import graft
 
 INHERITED = 0.8
@@ -47,7 +47,7 @@ def grow(
     arrivals = arrivals[np.argsort(first_seen[arrivals], kind="stable")]
 
     # First values are needed for the arrivals and, in a tree, for the nodes above them alone.
-    nearby = np.union1d(arrivals, anchors[arrivals]) if parent.tree else np.sort(arrivals)
+    nearby = distinct(arrivals, anchors[arrivals]) if parent.tree else np.sort(arrivals)
     embeddings, new = parent.embedding.weight.numpy()[origin[anchors[nearby]]], origin[nearby] < 0
     noise = rng.standard_normal(embeddings[new].shape, np.float32)
     noise *= embeddings[new].std(axis=1, keepdims=True)

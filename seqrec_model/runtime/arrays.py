@@ -6,6 +6,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
@@ -54,6 +56,18 @@ def run_starts(*columns: Array) -> Array:
 def run_offsets(starts: Array) -> Array:
     """Turn the marks of `run_starts` into offsets."""
     return np.append(np.flatnonzero(starts), len(starts))
+
+
+def distinct(*arrays: Array) -> Array:
+    """Sort and drop repeats. For millions of values, `np.unique` takes a hundred times as long."""
+    values = np.sort(np.concatenate(arrays))
+    return values[run_starts(values)]
+
+
+def among(values: Array, others: Array) -> Array:
+    """Do as `np.isin`, which relies on `np.unique`."""
+    found: Array = pc.is_in(values, pa.array(others)).to_numpy(zero_copy_only=False)
+    return found
 
 
 def grouping(values: Array) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow.parquet as pq
 
+from seqrec_model.data.key_index import KeyIndex
 from seqrec_model.data.sessions import Sessions
 from seqrec_model.data.vocabulary import Vocabulary
 from seqrec_model.runtime.arrays import offsets_of, run_offsets, run_starts
@@ -79,6 +80,7 @@ class Source:
 
         Sessions are numbered by `vocabulary`, and are without the tracks that it lacks.
         """
+        index = KeyIndex(vocabulary.keys)
         groups = [self.groups[place] for place in rng.permutation(len(self.groups))]
         seeds = rng.integers(2**63, size=len(groups))
         before = offsets_of(np.array([round(group.plays * group.share) for group in groups], int))
@@ -86,17 +88,15 @@ class Source:
         for start, end in pairwise(
             run_offsets(run_starts(before[:-1] * count // (before[-1] + 1)))
         ):
-            yield [
-                self._read(groups[n], vocabulary, seeds[n]) for n in range(start + rank, end, ranks)
-            ]
+            yield [self._read(groups[n], index, seeds[n]) for n in range(start + rank, end, ranks)]
 
-    def _read(self, group: RowGroup, vocabulary: Vocabulary, seed: int) -> Sessions:
+    def _read(self, group: RowGroup, index: KeyIndex, seed: int) -> Sessions:
         with pq.ParquetFile(group.path, metadata=group.footer) as file:
             table = file.read_row_group(group.row_group, ["tracks", "feedback"], False)
         sessions = Sessions.from_arrow(table)
         indexed = FINGERPRINT in group.footer.metadata
         keys = self.catalogue.keys[sessions.tracks] if indexed else sessions.tracks
-        sessions = sessions.renumbered(vocabulary.index_plays(keys))
+        sessions = sessions.renumbered(index(keys))
         drawn = np.random.default_rng(seed).random(len(sessions)) < group.share
         wanted = (sessions.lengths > 1) & drawn
         return sessions if wanted.all() else sessions.take(np.flatnonzero(wanted))

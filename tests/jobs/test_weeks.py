@@ -14,11 +14,12 @@ from seqrec_jobs.config.loading import load_config
 from seqrec_jobs.stages import dataset as dataset_stage
 from seqrec_jobs.stages.pipeline import run_stage
 from seqrec_jobs.stages.plan import Plan
-from seqrec_jobs.storage.datasets import CATALOGUE, Dataset
+from seqrec_jobs.storage.datasets import Dataset
 from seqrec_jobs.storage.days import day_number
 from seqrec_jobs.storage.facts import Sample, Split, WeekFacts
 from seqrec_jobs.storage.records import DatasetRecord
 from seqrec_jobs.storage.runs import Run
+from seqrec_jobs.storage.schemas import CATALOGUE
 from seqrec_jobs.transforms import week_tables
 from seqrec_jobs.transforms.split import in_sample
 from seqrec_model.data.counts import DAY_MS, NEVER

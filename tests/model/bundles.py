@@ -9,10 +9,11 @@ import pyarrow as pa
 from seqrec_jobs.transforms.synth import World
 from seqrec_model.blend.names import BLEND
 from seqrec_model.data.catalogue import LABELS, Catalogue
-from seqrec_model.data.counts import DAY_MS, Counts, count_listeners, count_plays
+from seqrec_model.data.counts import DAY_MS, Counts
 from seqrec_model.data.feedback import Flag, classify
 from seqrec_model.data.neighbour_counts import count_neighbours
 from seqrec_model.data.sessions import Sessions
+from seqrec_model.data.track_counts import count_listeners, count_plays
 from seqrec_model.data.vocabulary import Vocabulary, keys_of
 from seqrec_model.evaluation.cases import Holdout
 from seqrec_model.inference.bundle import About, Bundle, Listeners

@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqrec_model.data.counts import count_listeners
+from seqrec_model.data.key_index import KeyIndex
 from seqrec_model.data.neighbour_counts import add_neighbours, count_neighbours
 from seqrec_model.data.neighbours import COUNT_OF, NEAR, NEAR_LATELY, NEXT, Neighbours
+from seqrec_model.data.track_counts import count_listeners
 from seqrec_model.data.vocabulary import Vocabulary
 from seqrec_model.runtime.arrays import offsets_of
 from tests.model.neighbours import as_pairs, assert_close, counted
@@ -32,7 +33,7 @@ def neighbours_of(sessions, most=100):
     return count_neighbours(plays, TRACKS, most)
 
 
-def added(weeks, keys=KEYS):
+def added(weeks):
     """`weeks` are newest first, seven days apart."""
     found = list(map(neighbours_of, weeks))
     tracks, counts, plays = (
@@ -42,9 +43,8 @@ def added(weeks, keys=KEYS):
     lengths = np.concatenate([np.diff(week.offsets) for week in found])
     rows = np.flatnonzero(plays[:, 0] > 0)
     given = Neighbours(offsets_of(lengths[rows]), KEYS[tracks], counts, plays[rows])
-    catalogue = Vocabulary(keys)
     return add_neighbours(
-        given, KEYS[rows % TRACKS], rows // TRACKS * 7.0, catalogue, range(len(keys)), 100
+        given, KEYS[rows % TRACKS], rows // TRACKS * 7.0, KeyIndex(KEYS), range(TRACKS), 100
     )
 
 
@@ -81,7 +81,7 @@ def test_only_a_tracks_newest_plays_count():
 def test_a_neighbour_that_the_catalogue_lacks_is_left_out():
     rows = neighbours_of([[(0, 0), (5, 0), (1, 0)]])
     own = replace(rows, offsets=rows.offsets[:3], tracks=KEYS[rows.tracks], plays=rows.plays[:2])
-    found = add_neighbours(own, KEYS[:2], np.zeros(2), Vocabulary(KEYS[:2]), range(2), 100)
+    found = add_neighbours(own, KEYS[:2], np.zeros(2), KeyIndex(KEYS[:2]), range(2), 100)
     assert as_pairs(found, range(2)).keys() == {(0, 1), (1, 0)}
 
 
@@ -102,4 +102,4 @@ KEY = st.integers(-(2**63), 2**63 - 1)
 @given(st.sets(KEY, min_size=1), st.lists(KEY))
 def test_both_look_ups_of_keys_agree(known, others):
     vocabulary, keys = Vocabulary(np.array(sorted(known))), np.array([*known, *others])
-    assert vocabulary.index_plays(keys).tolist() == vocabulary.index(keys).tolist()
+    assert KeyIndex(vocabulary.keys)(keys).tolist() == vocabulary.index(keys).tolist()

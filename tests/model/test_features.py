@@ -13,8 +13,9 @@ from seqrec_model.blend.ranker import Ranker, load_ranker, save_ranker
 from seqrec_model.blend.steering import Steer
 from seqrec_model.data import neighbours as counted
 from seqrec_model.data.catalogue import LABELS, Catalogue
-from seqrec_model.data.counts import Counts, count_listeners, count_plays
+from seqrec_model.data.counts import Counts
 from seqrec_model.data.feedback import Feedback
+from seqrec_model.data.track_counts import count_listeners, count_plays
 from seqrec_model.data.vocabulary import keys_of
 from seqrec_model.inference.query import resumed
 from seqrec_model.inference.ranking import find_candidates, pool_of

@@ -16,7 +16,7 @@ from seqrec_model.data.sessions import Sessions
 from seqrec_model.evaluation.cases import Holdout
 from seqrec_model.evaluation.scoring import Scores, scores_of
 from seqrec_model.recommender import Recommender
-from seqrec_model.runtime.arrays import Array, run_offsets
+from seqrec_model.runtime.arrays import Array, among, run_offsets
 
 CLEARLY = 2.58
 """Standard deviations by which a challenger must trail; chance alone does that one night in 200."""
@@ -60,7 +60,7 @@ def compare(
     # The challenger is right not to offer what the tracks file has withdrawn.
     catalogue = models[0].model.catalogue
     targets = np.delete(plays.sessions.tracks, plays.sessions.offsets[:-1])
-    counted = ours.positive & ~np.isin(targets, catalogue.keys[~catalogue.available])
+    counted = ours.positive & ~among(targets, catalogue.keys[~catalogue.available])
 
     def hits(scores: Scores, way: str) -> Array:
         return (scores.ranks[way][counted] > 0).astype(float)

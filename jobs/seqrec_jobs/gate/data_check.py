@@ -6,16 +6,14 @@ model: that raises the alarm, and leaves a version that a person can look at and
 
 import logging
 from datetime import timedelta
-from functools import cache, partial
+from functools import cache
 
-from seqrec_jobs.config.settings import Settings
 from seqrec_jobs.gate.calendar import early_end, quiet_day, too_few
 from seqrec_jobs.gate.changes import ChangesSince, Days, is_later, listening_end
 from seqrec_jobs.gate.days import DayCheck
 from seqrec_jobs.gate.window import REMEDY, Changes, DayChange, shrinkage
 from seqrec_jobs.reading.tracks import read_tracks
 from seqrec_jobs.registry.client import Registry, Version
-from seqrec_jobs.spark.cluster import Cluster
 from seqrec_jobs.storage.days import day_number, day_of, time_of
 from seqrec_jobs.storage.facts import FileFacts
 from seqrec_jobs.storage.pieces import read_some_listeners
@@ -109,13 +107,8 @@ def _bad_days(run: Run, days: Days, trusted: set[int]) -> dict[int, str]:
     doubted = set(days) - trusted - accepted
     if not doubted or len(days) == 1:
         return {}
-    work = partial(_check_days, run.settings, days, trusted)
-    return Cluster(run.settings).map("Check new days", work, [doubted])[0]
+    settings = run.settings
 
-
-def _check_days(
-    settings: Settings, days: Days, trusted: set[int], doubted: set[int]
-) -> dict[int, str]:
     @cache
     def listed() -> Array:
         return keys_of(read_tracks(settings.input.tracks, settings.input)["track_id"].to_pylist())

@@ -20,7 +20,7 @@ from seqrec_jobs.gate.calendar import USUAL_DAYS
 from seqrec_jobs.storage.columns import Columns, concatenate, take
 from seqrec_jobs.transforms.sessions import cut
 from seqrec_model.data.feedback import classify, is_positive
-from seqrec_model.runtime.arrays import Array, run_offsets, run_starts, spans
+from seqrec_model.runtime.arrays import Array, among, run_offsets, run_starts, spans
 
 LEAST_DAYS, LEAST_SESSIONS = 2, 3
 SESSION_PLAYS, LISTENER_PLAYS = 50, 500
@@ -88,7 +88,7 @@ def prepared(plays: Columns, listen_seconds: float) -> Columns:
 
 
 def measured(day: Columns, others: Columns) -> Measures:
-    known = np.isin(day["track"], others["track"])
+    known = among(day["track"], others["track"])
     ranks = _ranks(day, take(others, ~others["opens"]))
     # A session's first play counts as a miss, so that sessions which fall apart are noticed.
     scores = np.where(day["opens"], 0.0, 1 / ranks)
@@ -181,4 +181,4 @@ class DayCheck:
             return True
         if known >= LISTED * usual or self.listed is None:
             return False
-        return bool(np.isin(plays["track"], self.listed()).mean() < LISTED * usual)
+        return bool(among(plays["track"], self.listed()).mean() < LISTED * usual)

@@ -4,12 +4,10 @@ from collections.abc import Collection, Mapping
 from statistics import median
 from typing import NamedTuple
 
-import numpy as np
-
 from seqrec_jobs.config.settings import PromoteSettings
 from seqrec_jobs.storage.columns import Columns
 from seqrec_jobs.storage.days import day_of
-from seqrec_model.runtime.arrays import Array
+from seqrec_model.runtime.arrays import Array, among
 
 REMEDY = "Check that input.path is this service's and that all of it is there"
 
@@ -43,8 +41,8 @@ def day_change(before: Columns, now: Columns) -> DayChange:
         hashes: Array = mixed
         return hashes
 
-    lost = ~np.isin(plays(before), plays(now))
-    new = ~np.isin(plays(now, "ms", "flags"), plays(before, "ms", "flags"))
+    lost = ~among(plays(before), plays(now))
+    new = ~among(plays(now, "ms", "flags"), plays(before, "ms", "flags"))
     cut = lost.any() and before["start"][lost].max() <= now["start"].min()
     return DayChange(len(lost), len(new), int(lost.sum()), int(new.sum()), bool(cut))
 

@@ -34,6 +34,11 @@ class Cluster:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings.spark
 
+    @property
+    def is_local(self) -> bool:
+        """Do the tasks run on this machine? Under spark-submit, the settings do not say."""
+        return self.settings.master.startswith("local") and not _submitted()
+
     def map(
         self,
         label: str,
@@ -42,8 +47,8 @@ class Cluster:
         plays: Sequence[int] = (),
     ) -> list[Outcome]:
         """Each item is a task, unless `plays` shows some to be small enough to share one."""
-        if not items:
-            return []
+        if not items or (len(items) == 1 and self.is_local):  # starting Spark would take longer
+            return list(map(work, items))
         with self.job(label) as spark:
             sizes = plays or [PLAYS_PER_TASK] * len(items)
             tasks = [items[own] for own in shared_out(sizes, spark.defaultParallelism)]
@@ -100,7 +105,7 @@ class Cluster:
 
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         conf = SparkConf()
-        if "PYSPARK_GATEWAY_PORT" not in os.environ:  # spark-submit has chosen these otherwise
+        if not _submitted():  # spark-submit has chosen these otherwise
             if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
                 raise SeqrecError(
                     "Spark needs Java 17 or later. Install it, for example with "
@@ -109,7 +114,7 @@ class Cluster:
             conf.setMaster(self.settings.master)
             conf.set("spark.driver.memory", self.settings.driver_memory)
             conf.set("spark.ui.showConsoleProgress", str(sys.stderr.isatty()).lower())
-            if self.settings.master.startswith("local"):
+            if self.is_local:
                 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
                 conf.setAll(list(LOCAL_SPARK.items()))
         conf.setAppName("seqrec").set("spark.log.level", "ERROR")
@@ -143,6 +148,10 @@ def stop_spark() -> None:
 
         if SparkContext._active_spark_context is not None:
             SparkContext._active_spark_context.stop()
+
+
+def _submitted() -> bool:
+    return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
 def _guard(work: Callable[[Item], Outcome], item: Item) -> Outcome | SeqrecError:

@@ -24,7 +24,6 @@ from seqrec_jobs.registry.client import Registry
 from seqrec_jobs.spark.cluster import PLAYS_PER_TASK, Cluster
 from seqrec_jobs.stages.plan import plan
 from seqrec_jobs.storage import files, schemas
-from seqrec_jobs.storage.datasets import CATALOGUE
 from seqrec_jobs.storage.days import day_number
 from seqrec_jobs.storage.facts import (
     REASONS,
@@ -149,7 +148,7 @@ def _build(run: Run, window: Window, days: Days, forgotten: str) -> DatasetFacts
         tracks = build_catalogue(cluster, window, described)
     tracks = encode(cluster, window, tracks)
     tracks = schemas.conform(tracks, schemas.catalogue_schema(window.periods))
-    files.write_parquet(window.draft.file(CATALOGUE), tracks)
+    files.write_parquet(window.draft.file(schemas.CATALOGUE), tracks)
     return DatasetFacts(
         days={day: table.cache_key for day, table in days.items()},
         event_days=window.events.digests,

@@ -28,8 +28,8 @@ def read_columns(address: str) -> Columns:
     return to_columns(files.open_parquet(address).read())
 
 
-def part_name(part: int) -> str:
-    return f"part-{part:05d}.parquet"
+def part_name(part: int, kind: str = "parquet") -> str:
+    return f"part-{part:05d}.{kind}"
 
 
 def overlapping(part: int, parts: int, others: int) -> range:

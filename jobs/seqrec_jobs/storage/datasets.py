@@ -13,7 +13,7 @@ from seqrec_jobs.storage.facts import DatasetFacts, WeekFacts
 from seqrec_jobs.storage.profiles import Profiles
 from seqrec_jobs.storage.records import DatasetRecord
 from seqrec_jobs.storage.runs import Run
-from seqrec_jobs.storage.schemas import TRACKS
+from seqrec_jobs.storage.schemas import CATALOGUE, TRACKS
 from seqrec_jobs.storage.tables import Table
 from seqrec_model.data.catalogue import Catalogue
 from seqrec_model.data.counts import TOTALS, Counts
@@ -24,8 +24,6 @@ from seqrec_model.evaluation.cases import Holdout
 from seqrec_model.inference.bundle import About, Bundle
 from seqrec_model.network.network import Network
 from seqrec_model.runtime.arrays import Array
-
-CATALOGUE = "catalogue.parquet"
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,8 @@ class Dataset:
         return Vocabulary(keys[enough]), positive[enough].astype(np.int64) + 1
 
     def neighbours(self, period: str) -> Neighbours:
-        return Neighbours.from_arrow(self._parts(f"neighbours/{period}"))
+        kind = "arrow" if self.table.facts.weeks else "parquet"
+        return Neighbours.from_arrow(self._whole(f"neighbours/{period}", kind))
 
     def counts(self, period: str) -> Counts:
         return Counts.of(self._totals(period), self.catalogue)
@@ -86,7 +85,7 @@ class Dataset:
 
     def cases(self, name: str) -> Holdout:
         """Return the sessions of the `holdout`, or of the `sample` kept back for promotion."""
-        table = pa.concat_tables(file.read() for file in self._parts(f"cases/{name}"))
+        table = self._whole(f"cases/{name}", "parquet")
         opens = table["opens"].to_numpy() if "opens" in table.column_names else None
         return Holdout(Sessions.from_arrow(table), table["user_id"].to_pylist(), opens)
 
@@ -99,6 +98,10 @@ class Dataset:
         file = files.open_parquet(self.table.file(CATALOGUE))
         return file.read([name for name in columns if name in file.schema_arrow.names])
 
-    def _parts(self, folder: str) -> list[pa.Table]:
-        names = map(part_name, range(self.table.facts.parts))
-        return [files.open_parquet(self.table.file(f"{folder}/{name}")) for name in names]
+    def _whole(self, folder: str, kind: str) -> pa.Table:
+        parts = range(self.table.facts.parts)
+        addresses = [self.table.file(f"{folder}/{part_name(part, kind)}") for part in parts]
+        return pa.concat_tables(
+            files.read_arrow(a) if kind == "arrow" else files.open_parquet(a).read()
+            for a in addresses
+        )

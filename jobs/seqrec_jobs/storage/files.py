@@ -116,6 +116,16 @@ def open_parquet(address: str, **options: Any) -> pq.ParquetFile:
     return pq.ParquetFile(path, filesystem=system, pre_buffer=is_remote(address), **options)
 
 
+def write_arrow(address: str, table: pa.Table, rows_per_batch: int | None = None) -> None:
+    with writing(address) as stream, pa.ipc.new_file(stream, table.schema) as writer:
+        writer.write_table(table.combine_chunks(), rows_per_batch)
+
+
+def read_arrow(address: str) -> pa.Table:
+    with mapped(address) as content:
+        return pa.ipc.open_file(content).read_all()
+
+
 def mapped(address: str) -> pa.NativeFile:
     """Open a file to read anywhere in it. What is read from a local one is not copied."""
     system, path = locate(address)

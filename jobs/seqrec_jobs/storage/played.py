@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from seqrec_jobs.storage import files, schemas
+from seqrec_model.data.played import Played
 from seqrec_model.data.vocabulary import keys_of, part_of
-from seqrec_model.inference.bundle import Played
 
 
 def beside(profiles: str) -> str:
@@ -20,9 +20,7 @@ def beside(profiles: str) -> str:
 
 
 def write_played(address: str, table: pa.Table) -> None:
-    table = schemas.conform(table, schemas.PLAYED).combine_chunks()
-    with files.writing(address) as stream, pa.ipc.new_file(stream, table.schema) as writer:
-        writer.write_table(table)
+    files.write_arrow(address, schemas.conform(table, schemas.PLAYED))
 
 
 def read_played(content: pa.Buffer) -> pa.Table:

@@ -15,12 +15,8 @@ FIRST_KEYS = b"seqrec.first_keys"
 
 
 def write_sorted(address: str, table: pa.Table, rows_per_batch: int) -> None:
-    batches = table.combine_chunks().to_batches(rows_per_batch)
-    firsts = [batch[0][0].as_py() for batch in batches if len(batch)]
-    schema = table.schema.with_metadata({FIRST_KEYS: json.dumps(firsts)})
-    with files.writing(address) as stream, pa.ipc.new_file(stream, schema) as writer:
-        for batch in batches:
-            writer.write_batch(batch)
+    firsts = json.dumps(table[0].to_numpy()[::rows_per_batch].tolist())
+    files.write_arrow(address, table.replace_schema_metadata({FIRST_KEYS: firsts}), rows_per_batch)
 
 
 def read_range(address: str, part: int, parts: int) -> pa.Table:

@@ -96,7 +96,7 @@ PLAYED = pa.schema(
 """The same by the listener's key, with catalogue indices. Format 1 has no such files."""
 NEIGHBOURS = pa.schema(
     [
-        ("tracks", pa.list_(pa.int32())),
+        ("tracks", pa.large_list(pa.int32())),
         ("counts", pa.large_binary()),
         ("plays", pa.float32()),
         ("plays_lately", pa.float32()),
@@ -112,6 +112,9 @@ PUBLISHED = pa.schema(
         ("model_version", pa.int32()),
     ]
 )
+
+
+CATALOGUE = "catalogue.parquet"
 
 
 def catalogue_schema(periods: Iterable[str]) -> pa.Schema:

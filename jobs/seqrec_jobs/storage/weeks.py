@@ -10,16 +10,16 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from seqrec_jobs.storage import schemas
 from seqrec_jobs.storage.columns import Columns, overlapping, take, to_columns
 from seqrec_jobs.storage.facts import WeekFacts
 from seqrec_jobs.storage.ranges import read_range, write_sorted
 from seqrec_jobs.storage.tables import Draft, Table
-from seqrec_model.data.counts import DAY_MS, aged
-from seqrec_model.data.neighbours import KINDS, Neighbours
-from seqrec_model.runtime.arrays import Array, offsets_of
+from seqrec_model.data.counts import DAY_MS
+from seqrec_model.data.neighbours import Neighbours
+from seqrec_model.data.track_counts import aged
+from seqrec_model.runtime.arrays import Array
 
 PLAYS_PER_BATCH, TRACKS_PER_BATCH = 16_384, 2048
 
@@ -38,15 +38,8 @@ def write_tracks(week: Draft, period: str, keys: Array, totals: Columns, near: N
     table = pa.table(take({"key": keys} | totals, played))
     write_sorted(week.file(f"totals/{period}.arrow"), table, TRACKS_PER_BATCH)
     offsets = np.append(near.offsets[:-1][played], near.offsets[-1])
-    table = pa.table(
-        {
-            "key": keys[played],
-            "tracks": pa.LargeListArray.from_arrays(offsets, keys[near.tracks]),
-            "counts": pa.LargeListArray.from_arrays(offsets * KINDS, near.counts.ravel()),
-            "plays": near.plays[played, 0],
-            "plays_lately": near.plays[played, 1],
-        }
-    )
+    table = Neighbours(offsets, keys[near.tracks], near.counts, near.plays[played]).to_arrow()
+    table = table.add_column(0, "key", [keys[played]])
     write_sorted(week.file(f"neighbours/{period}.arrow"), table, TRACKS_PER_BATCH)
 
 
@@ -68,13 +61,7 @@ def read_neighbours(
 ) -> tuple[Neighbours, Array, Array]:
     """Return each week's rows for a range of tracks, newest first, and their keys and ages."""
     table, age_days = _rows(weeks[::-1], "neighbours", period, end_ms, part, parts)
-    near = Neighbours(
-        offsets_of(pc.list_value_length(table["tracks"]).to_numpy()),
-        pc.list_flatten(table["tracks"]).to_numpy(),
-        pc.list_flatten(table["counts"]).to_numpy().reshape(-1, KINDS),
-        np.column_stack([table["plays"], table["plays_lately"]]),
-    )
-    return near, table["key"].to_numpy(), age_days
+    return Neighbours.from_arrow(table), table["key"].to_numpy(), age_days
 
 
 def _rows(

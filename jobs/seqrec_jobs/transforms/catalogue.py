@@ -13,10 +13,11 @@ from seqrec_jobs.storage import files, schemas
 from seqrec_jobs.storage.columns import part_slices
 from seqrec_jobs.storage.weeks import read_totals
 from seqrec_jobs.transforms.window import Window
-from seqrec_model.data.counts import BY_PLAY, COMBINED, NEVER
+from seqrec_model.data.counts import NEVER
+from seqrec_model.data.track_counts import BY_PLAY, COMBINED
 from seqrec_model.data.vocabulary import keys_of
 from seqrec_model.errors import SeqrecError
-from seqrec_model.runtime.arrays import run_starts
+from seqrec_model.runtime.arrays import distinct, run_starts
 
 log = logging.getLogger("seqrec")
 CHUNKS_PER_TASK = 16
@@ -27,9 +28,8 @@ def build_catalogue(cluster: Cluster, window: Window, described: pa.Table | None
     chunks = window.chunks
     items = [chunks[at : at + CHUNKS_PER_TASK] for at in range(0, len(chunks), CHUNKS_PER_TASK)]
     send, receive = partial(_send_ids, window.parts), partial(_receive, window)
-    catalogue = pa.concat_tables(
-        cluster.shuffle("Add up tracks", send, items, receive, window.parts)
-    )
+    written = cluster.shuffle("Add up tracks", send, items, receive, window.parts)
+    catalogue = pa.concat_tables(map(files.read_arrow, written))
     return catalogue if not len(catalogue) else _described(window, catalogue, described)
 
 
@@ -37,7 +37,7 @@ def _described(window: Window, played: pa.Table, described: pa.Table | None) -> 
     """Add the file's tracks that nobody played, its labels, and which tracks may be offered."""
     file = schemas.TRACKS.empty_table() if described is None else described
     file_keys, played_keys = keys_of(file["track_id"].to_pylist()), played["key"].to_numpy()
-    keys = pa.array(np.union1d(played_keys, file_keys))
+    keys = pa.array(distinct(played_keys, file_keys))
     logs = played.take(pc.index_in(keys, pa.array(played_keys)))
     labels = file.take(pc.index_in(keys, pa.array(file_keys)))
     listed, heard = labels["track_id"].is_valid(), logs["key"].is_valid()
@@ -74,11 +74,13 @@ def _send_ids(parts: int, chunks: list[tuple[str, str]]) -> Iterator[tuple[int, 
             yield part, ids.take(np.arange(rows.start, rows.stop))  # a slice would pickle whole
 
 
-def _receive(window: Window, part: int, pieces: list[pa.Table]) -> pa.Table:
+def _receive(window: Window, part: int, pieces: list[pa.Table]) -> str:
+    """Return where the range's rows are: a file reaches the driver faster than a result."""
+
     def having(column: str) -> pa.Table:
         return _distinct([piece for piece in pieces if column in piece.column_names])
 
-    files.write_parquet(window.scratch("listeners", part), having("user_id"))
+    files.write_arrow(window.scratch("listeners", part), having("user_id"))
     totals = {period: _totals(window, period, part) for period in window.periods}
     table, keys = having("track_id"), totals["all"]["key"]
     table = table.take(pc.index_in(keys, table["key"].combine_chunks()))
@@ -87,7 +89,8 @@ def _receive(window: Window, part: int, pieces: list[pa.Table]) -> pa.Table:
         for name in BY_PLAY:
             column = rows[name].cast(pa.float32(), safe=False)
             table = table.append_column(f"{period}.{name}", column)
-    return table
+    files.write_arrow(address := window.scratch("totals", part), table)
+    return address
 
 
 def _totals(window: Window, period: str, part: int) -> pa.Table:

@@ -22,19 +22,28 @@ from seqrec_jobs.storage.weeks import read_neighbours, read_plays
 from seqrec_jobs.transforms import sessions
 from seqrec_jobs.transforms.split import FRESH, SAMPLE, in_period
 from seqrec_jobs.transforms.window import Window
-from seqrec_model.data.counts import count_listeners
+from seqrec_model.data.key_index import KeyIndex
 from seqrec_model.data.neighbour_counts import add_neighbours
 from seqrec_model.data.sessions import Sessions
-from seqrec_model.data.vocabulary import UNKNOWN, Vocabulary
+from seqrec_model.data.track_counts import count_listeners
+from seqrec_model.data.vocabulary import UNKNOWN
 from seqrec_model.inference.requests import MAX_PROFILE_PLAYS
-from seqrec_model.runtime.arrays import Array, offsets_of, run_offsets, run_starts, spans
+from seqrec_model.runtime.arrays import (
+    Array,
+    among,
+    distinct,
+    offsets_of,
+    run_offsets,
+    run_starts,
+    spans,
+)
 
 MAX_CASE_PLAYS = 1_000_000
 
 
 def encode(cluster: Cluster, window: Window, tracks: pa.Table) -> pa.Table:
     """Write the tables. Return the catalogue with the totals that go by listener."""
-    files.write_parquet(window.scratch("tracks"), tracks.select(["key", "track_id"]))
+    files.write_arrow(window.scratch("tracks"), tracks.select(["key", "track_id"]))
     send, receive = partial(_encode_listeners, window), partial(_encode_tracks, window)
     label, parts = "Write profiles and add up neighbours", window.parts
     found = concatenate(cluster.shuffle(label, send, range(parts), receive, parts))
@@ -45,12 +54,12 @@ def encode(cluster: Cluster, window: Window, tracks: pa.Table) -> pa.Table:
 
 def _encode_listeners(window: Window, part: int) -> Iterator[tuple[int, Columns]]:
     """Write one range of listeners' tables, and send their totals on by range of tracks."""
-    tracks = files.open_parquet(window.scratch("tracks")).read()
-    vocabulary, names = Vocabulary(tracks["key"].to_numpy()), tracks["track_id"].combine_chunks()
+    tracks = files.read_arrow(window.scratch("tracks"))
+    index, names = KeyIndex(tracks["key"].to_numpy()), tracks["track_id"].combine_chunks()
     plays = sessions.by_listener(read_plays(window.weeks, part, window.parts))[0]
-    plays["code"] = vocabulary.index_plays(plays["track"])
+    plays["code"] = index(plays["track"])
     listeners, events = (
-        files.open_parquet(window.scratch("listeners", part)).read(),
+        files.read_arrow(window.scratch("listeners", part)),
         window.events.of(part, window.parts),
     )
     _write_cases(window, part, plays, listeners)
@@ -60,12 +69,12 @@ def _encode_listeners(window: Window, part: int) -> Iterator[tuple[int, Columns]
         chosen = take(chosen, in_period(plays, period))
         totals |= {f"{period}.{n}": c for n, c in count_listeners(chosen, len(tracks)).items()}
         if period == "older":  # only the holdout's listeners are looked up
-            theirs = np.unique(plays["user"][plays["subset"] == FRESH])
-            chosen = take(chosen, np.isin(chosen["user"], theirs))
+            theirs = plays["user"][plays["subset"] == FRESH]
+            chosen = take(chosen, among(chosen["user"], theirs))
         before_ms = end_ms if period == "older" else np.iinfo(np.int64).max  # events may be later
         disliked = sessions.dislikes(plays, events, before_ms)
-        disliked["track"] = vocabulary.index(disliked["track"])
-        named = np.isin(disliked["user"], listeners["key"].to_numpy())
+        disliked["track"] = index(disliked["track"])
+        named = among(disliked["user"], listeners["key"].to_numpy())
         disliked = take(disliked, named & (disliked["track"] != UNKNOWN))
         played = _played(chosen, disliked, window.settings.blend.profile_plays, end_ms)
         users = played["key"].to_numpy()
@@ -79,7 +88,7 @@ def _encode_listeners(window: Window, part: int) -> Iterator[tuple[int, Columns]
 
     heard = np.flatnonzero(totals["all.listeners"])
     totals = take(totals, heard) | {"track": heard}
-    for target, rows in enumerate(part_slices(vocabulary.keys[heard], window.parts)):
+    for target, rows in enumerate(part_slices(index.known[heard], window.parts)):
         yield target, take(totals, rows)
 
 
@@ -109,7 +118,7 @@ def _named(column: pa.ChunkedArray, names: pa.Array) -> pa.ListArray:
 def _played(plays: Columns, disliked: Columns, most: int, end_ms: int) -> pa.Table:
     """Return the newest plays and dislikes of each listener."""
     players = plays["user"]
-    users = np.union1d(players[run_starts(players)], disliked["user"])
+    users = distinct(players[run_starts(players)], disliked["user"])
 
     def newest(owners: Array, count: int) -> tuple[Array, Array]:
         starts, ends = owners.searchsorted(users), owners.searchsorted(users, "right")
@@ -130,15 +139,14 @@ def _played(plays: Columns, disliked: Columns, most: int, end_ms: int) -> pa.Tab
 
 def _encode_tracks(window: Window, part: int, pieces: list[Columns]) -> Columns:
     """Write one range of tracks' neighbours, and return the sums of their totals."""
-    keys = files.open_parquet(window.scratch("tracks")).read(["key"])["key"].to_numpy()
-    catalogue, most = Vocabulary(keys), window.settings.blend.neighbours
+    keys = files.read_arrow(window.scratch("tracks"))["key"].to_numpy()
+    index, most = KeyIndex(keys), window.settings.blend.neighbours
     owners = range(len(keys))[part_slices(keys, window.parts)[part]]
     for period, end_ms in window.periods.items():
         rows = read_neighbours(window.weeks, period, end_ms, part, window.parts)
-        found = add_neighbours(*rows, catalogue, owners, most)
-        address = window.draft.file(f"neighbours/{period}/{part_name(part)}")
-        table = schemas.conform(found.to_arrow(), schemas.NEIGHBOURS)
-        files.write_parquet(address, table, compression="none")
+        found = add_neighbours(*rows, index, owners, most)
+        address = window.draft.file(f"neighbours/{period}/{part_name(part, 'arrow')}")
+        files.write_arrow(address, schemas.conform(found.to_arrow(), schemas.NEIGHBOURS))
     totals = concatenate(pieces)
     places = totals.pop("track") - owners.start
     return {name: np.bincount(places, column, len(owners)) for name, column in totals.items()}

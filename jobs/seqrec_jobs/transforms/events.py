@@ -8,7 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from seqrec_jobs.spark.cluster import PLAYS_PER_TASK, Cluster, shared_out
-from seqrec_jobs.storage.columns import Columns, concatenate, overlapping, take, to_columns
+from seqrec_jobs.storage.columns import (
+    Columns,
+    concatenate,
+    overlapping,
+    part_name,
+    take,
+    to_columns,
+)
 from seqrec_jobs.storage.facts import DayRows
 from seqrec_jobs.storage.pieces import DAY_GROUP_ROWS, Piece, read_pieces
 from seqrec_jobs.storage.ranges import read_range, write_sorted
@@ -25,8 +32,8 @@ class Events:
 
     def of(self, part: int, parts: int) -> Columns | None:
         """Return those of a range of listeners, or None if the logs have no events."""
-        names = overlapping(part, parts, self.parts)
-        found = [read_range(f"{self.folder}/{name}.arrow", part, parts) for name in names]
+        names = (part_name(own, "arrow") for own in overlapping(part, parts, self.parts))
+        found = [read_range(f"{self.folder}/{name}", part, parts) for name in names]
         return to_columns(pa.concat_tables(found)) if found else None
 
 
@@ -50,4 +57,4 @@ def _send(parts: int, pieces: list[Piece]) -> Iterator[tuple[int, Columns]]:
 
 def _keep(folder: str, part: int, pieces: list[Columns]) -> None:
     table = pa.table(concatenate(pieces)).sort_by("user")  # a stable sort
-    write_sorted(f"{folder}/{part}.arrow", table, DAY_GROUP_ROWS)
+    write_sorted(f"{folder}/{part_name(part, 'arrow')}", table, DAY_GROUP_ROWS)

@@ -1,15 +1,13 @@
 """The rules that turn plays into sessions, as pure functions on columns."""
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from seqrec_jobs.config.settings import FilterSettings
 from seqrec_jobs.storage.columns import Columns, concatenate, take
 from seqrec_jobs.storage.facts import REASONS
 from seqrec_model.data.counts import DAY_MS
 from seqrec_model.data.feedback import NO_DURATION, Flag
-from seqrec_model.runtime.arrays import Array, run_offsets, run_starts, spans
+from seqrec_model.runtime.arrays import Array, among, run_offsets, run_starts, spans
 
 KEPT = REASONS.index("kept")
 
@@ -81,9 +79,9 @@ def _merge_duplicates(plays: Columns, times: Array) -> Columns:
 
 def apply_events(plays: Columns, events: Columns) -> Array:
     """Return the plays' flags, with those that events had set by the time each play ended."""
-    played, said = (pa.array(rows["track"] ^ rows["user"]) for rows in (plays, events))
-    rows = pc.indices_nonzero(pc.is_in(played, said)).to_numpy()
-    events = take(events, pc.indices_nonzero(pc.is_in(said, played.take(rows))).to_numpy())
+    played, said = (given["track"] ^ given["user"] for given in (plays, events))
+    rows = np.flatnonzero(among(played, said))
+    events = take(events, among(said, played[rows]))
     flags, count = plays["flags"].copy(), len(events["user"])
     user, track = (np.append(events[name], plays[name][rows]) for name in ("user", "track"))
     # An event at the very end of a play belongs to the next one, which starts then.

@@ -15,10 +15,11 @@ from seqrec_jobs.storage.weeks import write_plays, write_tracks
 from seqrec_jobs.transforms import sessions
 from seqrec_jobs.transforms.events import Events
 from seqrec_jobs.transforms.split import FRESH, OLDER, in_period, subsets
-from seqrec_model.data.counts import DAY_MS, count_plays
+from seqrec_model.data.counts import DAY_MS
 from seqrec_model.data.feedback import classify
 from seqrec_model.data.neighbour_counts import MOST_PLAYS, count_neighbours
 from seqrec_model.data.sessions import Sessions
+from seqrec_model.data.track_counts import count_plays
 from seqrec_model.runtime.arrays import Array, run_offsets
 
 SESSIONS_PER_GROUP = 4096

@@ -31,4 +31,4 @@ class Window:
         return periods_of(self.split, self.newest_ms)
 
     def scratch(self, name: str, part: int = 0) -> str:
-        return f"{self.staging}/{name}/{part_name(part)}"
+        return f"{self.staging}/{name}/{part_name(part, 'arrow')}"
