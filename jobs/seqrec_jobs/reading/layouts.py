@@ -114,6 +114,9 @@ HEADERLESS = {
 }
 """Last.fm-1K, and the commonest Last.fm exporter, by what their rows look like."""
 
+SPOTIFY_ACCOUNT = re.compile(r"/StreamingHistory(_music_)?\d[^/]*$", re.IGNORECASE)
+SPOTIFY_EXTENDED = re.compile(r"/(Streaming_History_Audio|endsong)[^/]*$", re.IGNORECASE)
+
 COMPANIONS = {
     "spotify": re.compile(
         r"(Playlist\d+|PlaylistInABottle|YourLibrary|Userdata|User(Address|Prompts|Attributes)"

@@ -23,6 +23,7 @@ from seqrec_jobs.reading.mapping import (
     use_format,
     wanted_names,
 )
+from seqrec_jobs.reading.overlap import covered_times, ignoring
 from seqrec_jobs.reading.query import FUTURE, LISTED_LENGTH, plays_query
 from seqrec_jobs.reading.sources import SourceFile
 from seqrec_jobs.reading.spans import lines_before
@@ -106,6 +107,7 @@ def _judge(
     file: SourceFile, settings: InputSettings, now: datetime
 ) -> Iterator[tuple[pa.RecordBatch, Meaning]]:
     address, wanted = file.address, wanted_names(settings) | names_in(settings.where)
+    covered = covered_times(file, settings.encoding) if settings.format == "spotify" else ""
     with connect(address) as connection:
         _check_clock(connection, settings)
         add_lengths = cache(partial(_add_lengths, connection, settings))
@@ -127,7 +129,7 @@ def _judge(
                 if settings.where
                 else table
             ).source
-            query = plays_query(source, meaning, settings, now)
+            query = plays_query(source, ignoring(meaning, covered), settings, now)
             for batch in connection.sql(query).to_arrow_reader(CHUNK_ROWS):
                 yield batch, meaning
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,8 +12,8 @@ from typing import Any, NamedTuple
 
 from seqrec_jobs.reading import lakes
 from seqrec_jobs.reading.delimited import Header
-from seqrec_jobs.reading.layouts import PARTITION
-from seqrec_jobs.reading.listeners import doubts
+from seqrec_jobs.reading.layouts import PARTITION, SPOTIFY_ACCOUNT, SPOTIFY_EXTENDED
+from seqrec_jobs.reading.listeners import doubts, listener_of
 from seqrec_jobs.storage import files
 from seqrec_model.errors import SeqrecError
 
@@ -59,6 +60,8 @@ class SourceFile:
     """What else shows a change: a local file's `ctime`, or what a table's log says of it."""
     doubt: str = ""
     """Why its folder cannot stand for a listener."""
+    fuller: tuple["SourceFile", ...] = ()
+    """For Spotify's account data, the same listener's extended history, which outranks it."""
     rows: Callable[[], Any] | None = field(default=None, compare=False)
     """Reads a part of a table."""
     span: Span | None = None
@@ -66,7 +69,8 @@ class SourceFile:
 
     @property
     def identity(self) -> tuple[object, ...]:
-        return self.address, self.size, self.modified_ns, self.revision, self.doubt
+        own = self.address, self.size, self.modified_ns, self.revision, self.doubt
+        return *own, *(file.identity for file in self.fuller)
 
 
 def find_files(path: str) -> list[SourceFile]:
@@ -99,7 +103,21 @@ def find_files(path: str) -> list[SourceFile]:
     found = _at_snapshots(found, marked, "" if pattern else folder)
     unsure = doubts(folder, [file.address for file in found])
     found = [replace(file, doubt=unsure.get(file.address, "")) for file in found]
-    return sorted(found, key=lambda file: (_natural(file.address), file.address))
+    return _with_fuller(sorted(found, key=lambda file: (_natural(file.address), file.address)))
+
+
+def _with_fuller(found: list[SourceFile]) -> list[SourceFile]:
+    def owner(file: SourceFile) -> tuple[str, ...]:
+        return listener_of(file.address), *(n for n in file.address.split("/")[:-1] if "=" in n)
+
+    extended = defaultdict(list)
+    for file in found:
+        if SPOTIFY_EXTENDED.search(file.address):
+            extended[owner(file)].append(file)
+    return [
+        replace(f, fuller=tuple(extended[owner(f)])) if SPOTIFY_ACCOUNT.search(f.address) else f
+        for f in found
+    ]
 
 
 def _at_snapshots(found: list[SourceFile], marked: set[str], whole: str) -> list[SourceFile]:

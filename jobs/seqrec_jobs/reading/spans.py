@@ -1,5 +1,6 @@
 """Cut a large file into spans that tasks can read apart, to the same result."""
 
+import io
 import json
 from dataclasses import replace
 from itertools import pairwise
@@ -47,7 +48,7 @@ def _of_text(raw: Any, file: SourceFile, settings: InputSettings) -> list[Span]:
         return []
     first, wanted = head.rpartition(b"\n")[0].decode(encoding, "replace"), wanted_names(settings)
     if not OPENS_JSON.match(first):
-        header = header_in(first.splitlines(), wanted, {}, settings.header)
+        header = header_in(io.StringIO(first, None).read().split("\n"), wanted, {}, settings.header)
     elif is_document(first, DECODER):
         return []
     else:

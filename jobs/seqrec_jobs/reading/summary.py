@@ -67,7 +67,7 @@ def summarize(
                 writer.write_table(chunk.plays)
         with connect(settings.logs, temp_directory=folder, memory_limit="400MB") as connection:
             connection.read_parquet(spool, file_row_number=True).create_view("plays")
-            _count(connection, summary, limit, by_end=settings.by_end)
+            _count(connection, summary, limit)
     return summary
 
 
@@ -82,19 +82,11 @@ def _chunks(
             summary.files_without_rows.append(file.address)
 
 
-def _count(connection: Any, summary: Summary, limit: int, *, by_end: bool) -> None:
+def _count(connection: Any, summary: Summary, limit: int) -> None:
     same = ", ".join(SAME_PLAY)
     connection.execute(
         f"CREATE TABLE kept AS SELECT {same}, min(file_row_number) AS place FROM plays GROUP BY ALL"
     )
-    if by_end:  # as `sessionize` drops them
-        end = "(epoch_ms({0}.played_at) + {0}.ms_played)"
-        connection.execute(
-            f"""DELETE FROM kept USING kept AS exact WHERE {end.format("exact")} % 60000 > 0
-            AND {end.format("kept")} = {end.format("exact")} // 60000 * 60000
-            AND kept.user_id = exact.user_id AND kept.track_id = exact.track_id
-            AND kept.ms_played = exact.ms_played"""
-        )
     summary.plays, summary.listeners, summary.tracks, first, last, summary.mean_ms_played = (
         connection.execute(
             """SELECT count(*), count(DISTINCT user_id), count(DISTINCT track_id),

@@ -18,7 +18,6 @@ def sessionize(plays: Columns, gap_ms: float, *, by_end: bool = False) -> Column
     Plays that start together keep the order in which they were given. `by_end` orders by the end
     instead, for a source that rounds its end times, from which starts come out shuffled.
     """
-    plays = _without_rounded_twins(plays) if by_end else plays
     times = plays["start"] + plays["ms"].clip(min=0) if by_end else plays["start"]
     order = np.lexsort((times, plays["user"]))
     plays = _merge_duplicates(take(plays, order), times[order])
@@ -50,17 +49,6 @@ def _breaks(before: Columns, after: Columns, gap_ms: float) -> Array:
     silence = after["start"] - before["start"] - before["ms"].clip(min=0)
     breaks: Array = (after["user"] != before["user"]) | (silence > gap_ms)
     return breaks
-
-
-def _without_rounded_twins(plays: Columns) -> Columns:
-    """Drop each play that ends on a minute, if another export has it to the second."""
-    minutes, rest = np.divmod(plays["start"] + plays["ms"].clip(min=0), 60_000)
-    identity = minutes, plays["ms"], plays["track"], plays["user"]
-    order = np.lexsort((rest == 0, *identity))
-    firsts = run_starts(*(column[order] for column in identity))
-    has_exact = (rest[order][firsts] > 0)[np.cumsum(firsts) - 1]
-    twins = order[has_exact & (rest[order] == 0)]
-    return {name: np.delete(column, twins) for name, column in plays.items()}
 
 
 def _merge_duplicates(plays: Columns, times: Array) -> Columns:

@@ -173,21 +173,31 @@ def test_real_exports(name, plays, duplicates, ignored):
 
 
 def test_a_play_in_both_kinds_of_spotify_export_counts_once(tmp_path):
-    ends = {"A": "10:03:27", "B": "10:07:00", "C": "10:09:59"}
+    """A started before midnight, B was played offline the day before, and C was private."""
+    ends = {"A": "00:01:27", "B": "10:07:00", "C": "10:09:59"}
     names = "master_metadata_album_artist_name", "master_metadata_track_name"
     extended = [
         {"ts": f"2024-03-01T{end}Z", "ms_played": 90_500} | dict.fromkeys(names, track)
         for track, end in ends.items()
     ]
+    extended[1] |= {"offline": True, "offline_timestamp": 1709208000}
+    extended[2] |= {"incognito_mode": True}
     account = [
         {"endTime": f"2024-03-01 {end[:5]}", "msPlayed": 90_500, "artistName": t, "trackName": t}
         for t, end in (ends | {"D": "10:12"}).items()
     ]
-    save(tmp_path / "in/ann/Streaming_History_Audio_2024.json", json.dumps(extended))
-    save(tmp_path / "in/ann/StreamingHistory_music_0.json", json.dumps(account))
+    for folder in ("ann/Spotify Account Data", "bob"):
+        save(tmp_path / f"in/{folder}/StreamingHistory_music_0.json", json.dumps(account))
     given = "--input", tmp_path / "in", "--set=input.format=spotify", "--home", tmp_path / "home"
+    assert calling.seqrec("ingest", *given, "--as-of=2024-03-02")["ignored"] == {}
+
+    save(tmp_path / "in/ann/MyData/Streaming_History_Audio_2024.json", json.dumps(extended))
+    ignored = {"in a time that the extended history covers": 3, "private session": 1}
+    assert calling.seqrec("ingest", *given, "--as-of=2024-03-02")["ignored"] == ignored
     shown = calling.seqrec("preview", *given)
-    assert (shown["plays"], shown["duplicates"]) == (4, 3)
-    assert shown["sample"][0]["played_at"] == "2024-03-01T10:01:56.500Z"
-    calling.seqrec("ingest", *given, "--as-of=2024-03-02")
-    assert calling.seqrec("sessionize", *given, "--as-of=2024-03-02")["duplicates"] == 3
+    assert (shown["plays"], shown["duplicates"], shown["ignored"]) == (3 + 4, 0, ignored)
+    assert [play["played_at"] for play in shown["sample"] if play["user_id"] == "ann"] == [
+        "2024-02-29T12:00:00Z",
+        "2024-02-29T23:59:56.500Z",
+        "2024-03-01T10:10:29.500Z",
+    ]

@@ -50,7 +50,7 @@ def lines(seed):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_csv_with_line_breaks_and_stray_quotes(tmp_path, seed):
-    start, end = ["", "\ufeff", "An export\n\n"][seed % 3], ["\n", "\r\n"][seed % 2]
+    start, end = ["", "\ufeff", "An\u2028export\f\n\n"][seed % 3], ["\n", "\r\n"][seed % 2]
     check(save(tmp_path / "a", start + end.join([HEADER, *lines(seed)])))
 
 
