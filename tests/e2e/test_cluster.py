@@ -17,6 +17,8 @@ from tests.running import seqrec
 
 pytestmark = pytest.mark.slow
 
+SPARK_MAIN = Path(__file__).parents[2] / "dags/seqrec_dags/spark_main.py"
+
 # Puts each node's training on its own host, as a queue per node does in a real cluster.
 PLACEMENT = """#!/bin/sh
 case "$*" in
@@ -101,6 +103,14 @@ def test_the_pipeline_on_s3_with_an_mlflow_server(tmp_path):
             listed = s3.list_objects_v2(Bucket="music", Prefix="published/current/part")["Contents"]
             content = s3.get_object(Bucket="music", Key=listed[0]["Key"])["Body"].read()
             return pq.read_table(io.BytesIO(content))["model_version"][0].as_py()
+
+        # Under spark-submit, tasks cannot count on the driver's disk, and download the model.
+        submit = Path(sys.executable).with_name("spark-submit"), "--master=local[1]", SPARK_MAIN
+        publish = "publish", "--as-of=2024-12-11", f"--home={tmp_path}/b", f"--config={settings}"
+        python = {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
+        s3.delete_object(Bucket="music", Key="published/2024-12-11-v2/part-00000.parquet")
+        subprocess.run([*submit, *publish], env=os.environ | aws | python, check=True)
+        s3.head_object(Bucket="music", Key="published/2024-12-11-v2/part-00000.parquet")
 
         assert current() == 2
         in_a_new_home("c", "promote", "previous")

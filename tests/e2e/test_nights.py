@@ -44,7 +44,8 @@ def test_the_next_night_continues_on_new_sessions_and_is_compared(trained, two_n
     assert second["blend"] == "carried over from version 1"
     for words in ("not clearly worse than version 1", "new to both", "known to be good"):
         assert words in second["promotion"]
-    learnt = sessions(trained[0], service.registry.get(1).dataset, "older", "fresh")
+    earlier = Service(trained[0].parent, service.logs)
+    learnt = sessions(earlier, service.registry.get(1).dataset, "older", "fresh")
     assert sessions(service, service.registry.get(2).dataset, "older") <= learnt
 
 
@@ -81,12 +82,15 @@ def test_a_stray_row_sets_no_date_and_a_retry_registers_no_second_version(servic
 
 
 def test_a_rerun_with_overrides_needs_promote_and_loses_if_it_is_worse(service):
-    run = service.night(10, *WORSE)
+    service.deliver(10)
+    sessions_enough = "promote.sample_share=0.4"  # of the usual nine, hardly any gap is clear
+    assert service.night(11, sessions_enough).record(PromoteRecord).promoted
+    run = service.night(11, sessions_enough, *WORSE)
     assert run.record(DatasetRecord).reason == "settings changed: model.shortcut, blend.enabled"
     assert "departs from the champion; add --promote" in run.record(PromoteRecord).reason
     verdict = run_stage(replace(run, options=Options(promote=True)), "promote")
-    assert "is clearly worse than version 2" in verdict.reason
-    assert service.champion() == 2
+    assert "is clearly worse than version 3" in verdict.reason
+    assert service.champion() == 3
 
 
 @pytest.mark.slow

@@ -196,6 +196,7 @@ def test_sequences_of_format_1_are_read_only_with_their_own_vocabulary(tmp_path)
         Source.open([path], network)
 
 
+@pytest.mark.parametrize("output", making.OUTPUTS)
 def test_growing_keeps_what_remaining_tracks_learnt(output):
     parent = making.network(40, hidden_size=32, output=output)
     making.train(parent, making.chain(800, 40), 6)

@@ -29,6 +29,7 @@ from seqrec_model.data.feedback import Feedback
 from seqrec_model.errors import SeqrecError
 from seqrec_model.inference.bundle import Bundle
 from seqrec_model.recommender import Recommender
+from seqrec_model.runtime.threads import at_most_threads
 
 SEED_PLAYS = 20
 GROUPS_PER_TASK = 2**19 // PLAYS_PER_GROUP
@@ -67,10 +68,13 @@ def publish(run: Run) -> PublishRecord:
         dataset.facts.newest_ms - (run.days.stop - settings.active_days) * DAY_MS
     ) / 60_000
     blocked = blocklist_of(run.store)()
-    with run.store.staging() as model:  # executors may reach neither MLflow nor the home
-        files.copy_folder(str(read_bundle(registry, version, checked)), model)
+    cluster, model = Cluster(run.settings), str(read_bundle(registry, version, checked))
+    with run.store.staging() as staged:
+        if not cluster.is_local:  # executors may reach neither MLflow nor the home
+            files.copy_folder(model, staged)
+            model = staged
         work = partial(_write, settings, model, version.number, blocked, folder, oldest_minutes)
-        listeners = sum(Cluster(run.settings).map("Publish", work, list(enumerate(tasks))))
+        listeners = sum(cluster.map("Publish", work, list(enumerate(tasks))))
     if (now := blocklist_of(run.store)()) != blocked:  # some files were written before the change
         take_out(folder, list(now), open_model(run.config, version.number).model.catalogue)
     with registry.lock("aliases"):  # the champion may have changed meanwhile
@@ -79,6 +83,7 @@ def publish(run: Run) -> PublishRecord:
     return PublishRecord(folder=folder, listeners=listeners, version=version.number)
 
 
+@at_most_threads(1)
 def _write(
     settings: PublishSettings,
     model: str,
@@ -88,9 +93,6 @@ def _write(
     oldest_minutes: float,
     task: tuple[int, tuple[str, range]],
 ) -> int:
-    import torch
-
-    torch.set_num_threads(1)
     part, (address, groups) = task
     recommender, rows = Recommender(Bundle.load(_here(model)), None, lambda: blocked), []
     for profile in files.open_parquet(address).read_row_groups(list(groups)).to_pylist():
