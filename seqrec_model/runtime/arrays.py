@@ -70,6 +70,13 @@ def among(values: Array, others: Array) -> Array:
     return found
 
 
+def coded(values: Array) -> tuple[Array, Array]:
+    """Return the distinct values in order, and each value's place among them."""
+    encoded = pa.array(values).dictionary_encode()
+    found, places = np.unique(encoded.dictionary.to_numpy(), return_inverse=True)
+    return found, places.astype(np.int32)[encoded.indices.to_numpy()]
+
+
 def grouping(values: Array) -> tuple[Array, Array]:
     """Stably sort non-negative 32-bit values; return them and the order.
 

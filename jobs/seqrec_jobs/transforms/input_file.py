@@ -175,7 +175,7 @@ def _keyed(table: pa.Table, column: str, *labels: str) -> tuple[Array, pa.Table]
         first = np.full(len(keys), -1)
         first[codes[given]] = given
         distinct[label] = table[label].take(pa.array(first, mask=first < 0))
-    return keys[codes], pa.table(distinct).take(np.argsort(keys))
+    return keys[codes], pa.table(distinct)
 
 
 def _measures(plays: pa.Table) -> Columns:

@@ -7,7 +7,15 @@ from seqrec_jobs.storage.columns import Columns, concatenate, take
 from seqrec_jobs.storage.facts import REASONS
 from seqrec_model.data.counts import DAY_MS
 from seqrec_model.data.feedback import NO_DURATION, Flag
-from seqrec_model.runtime.arrays import Array, among, run_offsets, run_starts, spans
+from seqrec_model.runtime.arrays import (
+    Array,
+    among,
+    coded,
+    grouping,
+    run_offsets,
+    run_starts,
+    spans,
+)
 
 KEPT = REASONS.index("kept")
 
@@ -19,7 +27,8 @@ def sessionize(plays: Columns, gap_ms: float, *, by_end: bool = False) -> Column
     instead, for a source that rounds its end times, from which starts come out shuffled.
     """
     times = plays["start"] + plays["ms"].clip(min=0) if by_end else plays["start"]
-    order = np.lexsort((times, plays["user"]))
+    order = np.argsort(times, kind="stable")  # logs come nearly in this order, which is quick
+    order = order[grouping(coded(plays["user"])[1][order])[1]]
     plays = _merge_duplicates(take(plays, order), times[order])
     opens = np.ones(len(plays["user"]), bool)
     opens[1:] = _breaks(take(plays, slice(None, -1)), take(plays, slice(1, None)), gap_ms)

@@ -20,7 +20,7 @@ from seqrec_model.data.feedback import classify
 from seqrec_model.data.neighbour_counts import MOST_PLAYS, count_neighbours
 from seqrec_model.data.sessions import Sessions
 from seqrec_model.data.track_counts import count_plays
-from seqrec_model.runtime.arrays import Array, run_offsets
+from seqrec_model.runtime.arrays import Array, coded, run_offsets
 
 SESSIONS_PER_GROUP = 4096
 
@@ -56,7 +56,7 @@ def make_week(
             address = draft.file(f"sequences/{name}/{part_name(week.part)}")
             files.write_parquet(address, table, row_group_size=SESSIONS_PER_GROUP)
 
-    keys, plays["code"] = _coded(plays["track"])
+    keys, plays["code"] = coded(plays["track"])
     for period, end_ms in week.periods.items():
         plays["age_days"] = ((end_ms - plays["start"]).clip(min=0) / DAY_MS).astype(np.float32)
         plays["counted"] = own & in_period(plays, period)
@@ -93,10 +93,3 @@ def _judged(settings: Settings, events: Events, week: Week) -> tuple[Columns, li
 def _within(week: Week, starts: Array) -> Array:
     inside: Array = (starts >= week.days.start * DAY_MS) & (starts < week.days.stop * DAY_MS)
     return inside
-
-
-def _coded(tracks: Array) -> tuple[Array, Array]:
-    """Return the sorted keys, and each play's place among them."""
-    encoded = pa.array(tracks).dictionary_encode()
-    keys, places = np.unique(encoded.dictionary.to_numpy(), return_inverse=True)
-    return keys, places.astype(np.int32)[encoded.indices.to_numpy()]
