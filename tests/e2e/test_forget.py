@@ -61,6 +61,9 @@ def test_a_listener_is_erased_and_kept_out_though_the_logs_still_have_them(servi
     assert report["funnel"]["plays"] == 10 * homes.DAILY_PLAYS - theirs
     assert traces(service.home, listener) == []
 
+    service.call("forget", listener)  # changes no cache key, but strips the tables again
+    assert service.call("run")["funnel"] == report["funnel"]
+
 
 def test_a_home_of_the_first_release_forgets_too(tmp_path):
     home = homes.released(tmp_path)

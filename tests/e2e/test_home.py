@@ -9,6 +9,7 @@ import pytest
 
 import seqrec
 from seqrec_jobs.stages.pipeline import run_stage
+from seqrec_jobs.storage.datasets import Dataset
 from seqrec_jobs.storage.leases import working
 from seqrec_jobs.storage.records import DatasetRecord, IngestRecord, SessionizeRecord
 from seqrec_jobs.storage.tables import Store
@@ -160,6 +161,8 @@ def test_prune_leaves_what_aliases_loaded_models_running_jobs_and_the_next_night
     for stage in ("evaluate", "register", "promote"):
         run_stage(waiting, stage)
     service.call("prune", "--keep=0")
+    weeks = Dataset.of(waiting).table.facts.weeks
+    assert sorted(path.name for path in service.home.glob("tables/week/*")) == sorted(weeks)
     service.deliver(11)
     following = service.night(12, last="dataset")
     read = following.record(IngestRecord).files_read, following.record(SessionizeRecord).days_done

@@ -20,7 +20,7 @@ from seqrec_jobs.storage.facts import Sample, Split, WeekFacts
 from seqrec_jobs.storage.records import DatasetRecord
 from seqrec_jobs.storage.runs import Run
 from seqrec_jobs.storage.schemas import CATALOGUE
-from seqrec_jobs.transforms import week_tables
+from seqrec_jobs.transforms import events, week_tables
 from seqrec_jobs.transforms.split import in_sample
 from seqrec_model.data.counts import DAY_MS, NEVER
 from seqrec_model.data.vocabulary import keys_of
@@ -252,3 +252,22 @@ def test_a_damaged_or_missing_week_is_made_again_and_the_dataset_stays(tmp_path)
     next(tmp_path.glob(f"home/tables/week/{second.cache_key}/*/sequences/older/*")).write_text("x")
     run, _ = logs.night(16)
     assert (contents(run), Dataset.of(run).table.folder) == (before, table.folder)
+
+
+def test_weeks_that_come_back_in_other_parts_get_a_new_dataset(tmp_path, monkeypatch):
+    logs = Logs(tmp_path, 9)
+    logs.night(9, "dataset.holdout_share=0.4")
+    shutil.rmtree(tmp_path / "home/tables/week")
+    monkeypatch.setattr(week_tables, "PLAYS_PER_TASK", 300)
+    assert_as_in_one_pass(logs, logs.night(9, "dataset.holdout_share=0.4")[0])
+
+
+def test_many_likes_are_shared_by_a_weeks_tasks(tmp_path, monkeypatch):
+    logs = Logs(tmp_path, 9)
+    for number in range(20):
+        logs.like(f"u{number % 8}", f"t{number % 3 + 1}", number % 7)
+    monkeypatch.setattr(events, "PLAYS_PER_TASK", 4)
+    run, _ = logs.night(9, "dataset.holdout_share=0.4")
+    weeks = (run.store.get(WeekFacts, key) for key in Dataset.of(run).table.facts.weeks)
+    assert {week.facts.parts for week in weeks} == {4}
+    assert_as_in_one_pass(logs, run)

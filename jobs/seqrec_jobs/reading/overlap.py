@@ -6,8 +6,10 @@ which plays were private.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime
 
 from seqrec_jobs.reading.mapping import Meaning
+from seqrec_jobs.reading.query import EARLIEST_MS
 from seqrec_jobs.reading.sources import SourceFile
 from seqrec_jobs.reading.tables import connect, read_tables
 from seqrec_jobs.reading.values import as_time
@@ -16,9 +18,9 @@ from seqrec_model.errors import SeqrecError, TransientError
 COVERED = "in a time that the extended history covers"
 
 
-def covered_times(file: SourceFile, encoding: str) -> str:
+def covered_times(file: SourceFile, encoding: str, now: datetime) -> str:
     """Return an SQL condition on the end of a play in account data, which is cut to the minute."""
-    spans = (span for other in file.fuller for span in _ends(other, encoding))
+    spans = (span for other in file.fuller for span in _ends(other, encoding, now))
     return " OR ".join(f"ended_at BETWEEN {low - low % 60_000} AND {high}" for low, high in spans)
 
 
@@ -27,14 +29,17 @@ def ignoring(meaning: Meaning, covered: str) -> Meaning:
     return replace(meaning, layout=layout) if covered else meaning
 
 
-def _ends(file: SourceFile, encoding: str) -> Iterator[tuple[int, int]]:
+def _ends(file: SourceFile, encoding: str, now: datetime) -> Iterator[tuple[int, int]]:
+    """Yield a file's first and last, without those for which a row is rejected."""
+    possible = f"BETWEEN {EARLIEST_MS} AND {int(now.timestamp() * 1000)}"
     ends: list[int | None] = []
     try:
         with connect(file.address) as connection:
             wanted = frozenset({"ts"})
             for table in read_tables(connection, file, wanted, encoding=encoding, headerless={}):
                 for end in (as_time(c, "UTC", "") for c in table.columns if c.name == "ts"):
-                    query = f"SELECT min({end}), max({end}) FROM ({table.source})"
+                    rows = f"SELECT {end} AS ts FROM ({table.source})"
+                    query = f"SELECT min(ts), max(ts) FROM ({rows}) WHERE ts {possible}"
                     ends += connection.sql(query).fetchall()[0]
     except TransientError:
         raise

@@ -107,7 +107,7 @@ def _judge(
     file: SourceFile, settings: InputSettings, now: datetime
 ) -> Iterator[tuple[pa.RecordBatch, Meaning]]:
     address, wanted = file.address, wanted_names(settings) | names_in(settings.where)
-    covered = covered_times(file, settings.encoding) if settings.format == "spotify" else ""
+    covered = covered_times(file, settings.encoding, now) if settings.format == "spotify" else ""
     with connect(address) as connection:
         _check_clock(connection, settings)
         add_lengths = cache(partial(_add_lengths, connection, settings))

@@ -48,7 +48,7 @@ class Cluster:
     ) -> list[Outcome]:
         """Each item is a task, unless `plays` shows some to be small enough to share one."""
         if not items or (len(items) == 1 and self.is_local):  # starting Spark would take longer
-            return list(map(work, items))
+            return _unwrap([_guard(work, item) for item in items])
         with self.job(label) as spark:
             sizes = plays or [PLAYS_PER_TASK] * len(items)
             tasks = [items[own] for own in shared_out(sizes, spark.defaultParallelism)]
@@ -167,6 +167,7 @@ def _guard(work: Callable[[Item], Outcome], item: Item) -> Outcome | SeqrecError
 def _task() -> Iterator[None]:
     import pyarrow as pa
 
+    cores = pa.cpu_count()
     pa.set_cpu_count(1)  # a task has one core
     try:
         yield
@@ -174,6 +175,8 @@ def _task() -> Iterator[None]:
         if error.errno != errno.ENOSPC:  # others may pass, so Spark should retry
             raise
         raise TransientError("No space is left on the tables' disk. Try `seqrec prune`.") from None
+    finally:
+        pa.set_cpu_count(cores)
 
 
 def _unwrap(outcomes: list[Any]) -> list[Any]:

@@ -46,7 +46,7 @@ from seqrec_jobs.storage.tables import Table, cache_key
 from seqrec_jobs.transforms.catalogue import build_catalogue
 from seqrec_jobs.transforms.encode import encode
 from seqrec_jobs.transforms.events import grouped_events
-from seqrec_jobs.transforms.week_tables import week_tables
+from seqrec_jobs.transforms.week_tables import WEEK_LAYOUT, week_tables
 from seqrec_jobs.transforms.window import Window
 from seqrec_model.data.vocabulary import Vocabulary
 from seqrec_model.errors import SeqrecError
@@ -75,7 +75,7 @@ def dataset(run: Run) -> DatasetRecord:
     log.info("%s: %s", "Warm start" if chosen.parent else "Full build", chosen.reason)
 
     key = cache_key(
-        LAYOUT,
+        (LAYOUT, WEEK_LAYOUT),
         day_keys,
         event_days,
         chosen.split,
@@ -91,6 +91,8 @@ def dataset(run: Run) -> DatasetRecord:
         forgotten,
     )
     table = store.find(DatasetFacts, key)
+    if table and not files.entries(table.file("cases")):  # `forget` has stripped it
+        table = None
     if table is None or not all(store.find(WeekFacts, week) for week in table.facts.weeks):
         with store.staging() as staging:
             grouped = grouped_events(Cluster(settings), events, f"{staging}/events")
@@ -107,7 +109,8 @@ def dataset(run: Run) -> DatasetRecord:
                 store.draft(DatasetFacts, key),
                 staging,
             )
-            table = table or store.commit(window.draft, _build(run, window, days, forgotten))
+            if table is None or table.facts.weeks != [week.cache_key for week in window.weeks]:
+                table = store.commit(window.draft, _build(run, window, days, forgotten))
     return DatasetRecord(
         cache_key=key,
         parent=chosen.parent.number if chosen.parent else None,

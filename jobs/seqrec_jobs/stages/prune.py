@@ -96,12 +96,13 @@ def prune(
 
         needed = _tables_of(whole) | tables_of_versions(store, kept)
         needed |= {t for t in _tables_of(latest) if t[0] in (FileFacts.stage, DayFacts.stage)}
-        needed |= _weeks_of(store, whole + latest)
+        needed |= (weeks := _weeks_of(store, whole + latest))
+        downloads = {version.cache_key for version in kept} | {key for _, key in weeks}
         batches = _old_batches(registry, keep, wanted)
         folders = [
             *(run.folder for run in runs if run not in whole + latest),
             *unneeded(store, needed),
-            *_local_leftovers(config, store, kept, busy=bool(active)),
+            *_local_leftovers(config, store, downloads, busy=bool(active)),
             *batches.values(),
         ]
         spared = inherited(config) if spare_inherited else set()
@@ -195,10 +196,9 @@ def _old_batches(registry: Registry, keep: int, versions: set[int]) -> dict[str,
     return {address: batch.folder for address, batch in batches.items() if batch not in kept}
 
 
-def _local_leftovers(config: Config, store: Store, kept: list[Version], *, busy: bool) -> list[str]:
-    """Downloads, scratch space, old logs and, unless a run may yet resume, checkpoints."""
-    models = {version.cache_key for version in kept}
-    paths = [path for path in store.cache.glob("*/*") if path.name not in models]
+def _local_leftovers(config: Config, store: Store, wanted: set[str], *, busy: bool) -> list[str]:
+    """Other downloads, scratch space, old logs and, unless a run may yet resume, checkpoints."""
+    paths = [path for path in store.cache.glob("*/*") if path.name not in wanted]
     paths += [] if busy else config.home.glob("training/*")
     for parent in (path for pattern in TASK_LOGS for path in config.home.glob(pattern)):
         paths += abandoned(parent, LOG_SECONDS)

@@ -190,9 +190,9 @@ class Store:
     def _evict(self) -> None:
         """Drop the copies of what has been pruned. `prune` itself may run on another machine."""
         for kind in TABLES:
-            for copy in self.cache.glob(f"{kind.stage}/*"):
-                if not files.entries(f"{self.root}/{kind.stage}/{copy.name}"):
-                    shutil.rmtree(copy, ignore_errors=True)
+            if copies := {copy.name for copy in self.cache.glob(f"{kind.stage}/*")}:
+                for key in copies - set(self.keys(kind)):
+                    shutil.rmtree(self.cache / kind.stage / key, ignore_errors=True)
 
     @contextmanager
     def staging(self) -> Iterator[str]:

@@ -22,7 +22,7 @@ from seqrec_jobs.transforms.week import Week, make_week
 from seqrec_model.data.counts import DAY_MS
 
 log = logging.getLogger("seqrec")
-LAYOUT = 1
+WEEK_LAYOUT = 1
 """Raised when the same days give another table, so that no earlier one is reused."""
 WEEK_DAYS, FIRST_MONDAY = 7, 4
 
@@ -53,6 +53,8 @@ def _weeks(
 ) -> Iterator[tuple[str, Week]]:
     reach = 1 + int(settings.sessions.gap_minutes * 60_000 // DAY_MS)
     rules = settings.sessions, settings.filter, settings.feedback, settings.blend.neighbours
+    # A task reads its listeners' events of all time. A power of two seldom changes a week's tables.
+    least_parts = 2 ** (max(events.parts, 1).bit_length() - 1)
     for _, grouped in groupby(sorted(days), lambda day: (day - FIRST_MONDAY) // WEEK_DAYS):
         own = list(grouped)
         facts, span = [days[day].facts for day in own], range(own[0], own[-1] + 1)
@@ -61,7 +63,7 @@ def _weeks(
         theirs = sorted({key for day in read for key in machines.get(day, ())})
         own_split = until(split, span.stop * DAY_MS, read)
         shape = cache_key(
-            LAYOUT,
+            WEEK_LAYOUT,
             rules,
             own,
             {day: table.cache_key for day, table in read.items()},
@@ -71,7 +73,7 @@ def _weeks(
         )
         files = [address for table in read.values() for address in day_files(table)]
         periods = periods_of(own_split, max(day.newest for day in facts))
-        parts = -(-sum(day.plays for day in facts) // PLAYS_PER_TASK)
+        parts = max(-(-sum(day.plays for day in facts) // PLAYS_PER_TASK), least_parts)
         for part in range(parts):
             week = Week(span, files, events_stop * DAY_MS, theirs, own_split, periods, part, parts)
             yield cache_key(shape, part, parts), week

@@ -182,6 +182,7 @@ def test_a_play_in_both_kinds_of_spotify_export_counts_once(tmp_path):
     ]
     extended[1] |= {"offline": True, "offline_timestamp": 1709208000}
     extended[2] |= {"incognito_mode": True}
+    extended.append(extended[0] | {"ts": "2099-01-01T00:00:00Z"})  # rejected, so it covers nothing
     account = [
         {"endTime": f"2024-03-01 {end[:5]}", "msPlayed": 90_500, "artistName": t, "trackName": t}
         for t, end in (ends | {"D": "10:12"}).items()
@@ -189,6 +190,7 @@ def test_a_play_in_both_kinds_of_spotify_export_counts_once(tmp_path):
     for folder in ("ann/Spotify Account Data", "bob"):
         save(tmp_path / f"in/{folder}/StreamingHistory_music_0.json", json.dumps(account))
     given = "--input", tmp_path / "in", "--set=input.format=spotify", "--home", tmp_path / "home"
+    given += ("--set=input.max_rejected_share=0.3",)
     assert calling.seqrec("ingest", *given, "--as-of=2024-03-02")["ignored"] == {}
 
     save(tmp_path / "in/ann/MyData/Streaming_History_Audio_2024.json", json.dumps(extended))
