@@ -122,5 +122,6 @@ def scores_of(
     """Score a whole model. A way is `served`, or `network` for that alone."""
     model, systems = recommender.model, systems_of(recommender.model)
     by_way = {"network": systems["network"], "served": systems[served(model)]}
-    cases = plays.cases(model, recommender.profiles if profiles else lambda user_id: None)
+    listeners = recommender.listeners if profiles else None
+    cases = plays.cases(model, listeners.profile if listeners else lambda user_id: None)
     return score(model, {way: by_way[way] for way in ways}, cases, likelihood=False)

@@ -24,16 +24,20 @@ from seqrec_model.runtime.arrays import Array
 
 VERSION_FILE = "version.txt"
 """In a registered model's folder, the number of its version."""
-ProfileLookup = Callable[[str], dict[str, Any] | None]
+ProfileLookup = Callable[[str], dict[str, Any] | Played | None]
 
 
 class Listeners(NamedTuple):
     """The profile table beside a model. Each part takes a `user_id`."""
 
-    rows: ProfileLookup
+    rows: Callable[[str], dict[str, Any] | None]
     played: Callable[[str], Played | None] | None = None
     """A faster way to the same."""
     forgotten: Callable[[str], bool] = lambda user_id: False
+
+    def profile(self, user_id: str) -> dict[str, Any] | Played | None:
+        """Look a listener up in the fastest way there is."""
+        return None if self.forgotten(user_id) else (self.played or self.rows)(user_id)
 
 
 @dataclass(frozen=True)

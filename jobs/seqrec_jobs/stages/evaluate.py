@@ -102,7 +102,8 @@ def _on_sample(run: Run, parent: int) -> tuple[Ranker | None, EvaluateFacts]:
     model = dataset.model(load_network(run.store.local(trained, "final")), "all")
     model = replace(model, ranker=ranker)
     scored = dataset.cases("sample").split(min(run.settings.evaluate.cases, SAMPLE_CASES))[0]
-    systems = _score(dataset, model, dataset.profiles("all"), scored)
+    profiles = dataset.profiles("all")
+    systems = _score(dataset, model, profiles.indexed() or profiles, scored)
     note = f"carried over from version {parent}" if model.blends else f"off, as in version {parent}"
     since = time_of(dataset.table.facts.split.sample.since_ms).date()
     return ranker, _facts(systems, model, note, f"sessions since {since} that were kept from it")
