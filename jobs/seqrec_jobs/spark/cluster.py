@@ -5,6 +5,7 @@ and tasks reach local and S3 files alike through Arrow, so no connector is neede
 """
 
 import errno
+import gc
 import os
 import re
 import shutil
@@ -167,6 +168,8 @@ def _guard(work: Callable[[Item], Outcome], item: Item) -> Outcome | SeqrecError
 def _task() -> Iterator[None]:
     import pyarrow as pa
 
+    if "SPARK_REUSE_WORKER" in os.environ:
+        gc.freeze()  # or Spark looks through all imported modules for garbage after each task
     cores = pa.cpu_count()
     pa.set_cpu_count(1)  # a task has one core
     try:

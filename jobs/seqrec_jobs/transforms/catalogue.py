@@ -20,7 +20,7 @@ from seqrec_model.errors import SeqrecError
 from seqrec_model.runtime.arrays import distinct, run_starts
 
 log = logging.getLogger("seqrec")
-CHUNKS_PER_TASK = 16
+CHUNKS_PER_TASK = 48
 
 
 def build_catalogue(cluster: Cluster, window: Window, described: pa.Table | None) -> pa.Table:
