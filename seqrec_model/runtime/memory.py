@@ -1,4 +1,4 @@
-"""Tell the C allocator that training frees and takes the same buffers at every step."""
+"""Tell the C allocator that a process frees and takes the same buffers again and again."""
 
 import ctypes
 import platform
@@ -8,7 +8,7 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
 def reuse_freed_memory() -> None:
-    """By default glibc gives them back to the system, and each step faults their pages in anew."""
+    """By default glibc gives them back to the system, and their pages are faulted in anew."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_MAX, 0)  # a threshold stops at 32 MiB, below the LSTM's workspace

@@ -20,6 +20,7 @@ from typing import Any, TypeVar
 from seqrec_jobs.config.schedule import LOCAL_SPARK
 from seqrec_jobs.config.settings import Settings
 from seqrec_model.errors import SeqrecError, TransientError
+from seqrec_model.runtime.memory import reuse_freed_memory
 
 Item = TypeVar("Item")
 Piece = TypeVar("Piece")
@@ -170,6 +171,7 @@ def _task() -> Iterator[None]:
 
     if "SPARK_REUSE_WORKER" in os.environ:
         gc.freeze()  # or Spark looks through all imported modules for garbage after each task
+        reuse_freed_memory()
     cores = pa.cpu_count()
     pa.set_cpu_count(1)  # a task has one core
     try:
