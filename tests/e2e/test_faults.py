@@ -24,7 +24,7 @@ NIGHT = "--as-of", "2024-03-07"
 MID_WRITE = {
     "ingest": "tables/ingest/*/*/plays/*",
     "sessionize": "tables/sessionize/*/*/*",
-    "dataset": "tables/dataset/*/*/sequences/*/*",
+    "dataset": "tables/dataset/*/*/profiles/*/*",
     "tree": "cache/scratch/*/table/network/*",
     "train": "training/*/checkpoints/00000002/*",
     "evaluate": "artifacts/*/artifacts/lineage.json",
@@ -51,14 +51,14 @@ def clean(tmp_path_factory, logs):
     return calling.seqrec("run", "--home", home, *NIGHT), answers(home)
 
 
-def kill_mid_write(stage, home):
+def kill_mid_write(stage, home, sign=None):
     process = subprocess.Popen(
         running.command(stage, "--home", home, *NIGHT),
         start_new_session=True,
         env=os.environ | ONE_THREAD,
     )
     family = []
-    while not any(home.glob(MID_WRITE[stage])):
+    while not any(home.glob(sign or MID_WRITE[stage])):
         assert process.poll() is None, f"{stage} ended before it was killed"
         with suppress(psutil.NoSuchProcess):
             family = psutil.Process(process.pid).children(recursive=True)
@@ -82,6 +82,8 @@ def test_a_stage_killed_mid_write_and_run_again_gives_the_clean_model(
 ):
     home = new_home(tmp_path, logs)
     for stage in MID_WRITE:
+        if stage == "dataset" and stage in killed:
+            kill_mid_write(stage, home, "tables/week/*/*/plays*")
         if stage in killed:
             kill_mid_write(stage, home)
         record = calling.seqrec(stage, "--home", home, *NIGHT)
